@@ -1,0 +1,56 @@
+// What generated code knows of the world. It imports no symbol of nybble's: all comes through a `Context`.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace nybble::runtime {
+
+constexpr size_t max_rank = 16;
+
+/// A tensor in memory. Its dtype is in the function's type.
+struct View {
+  void* data;  // Element [0, ..., 0], at any alignment.
+  size_t rank;
+  int64_t shape[max_rank];
+  int64_t strides[max_rank];  // In elements, of any sign.
+  /// Whether elements of under 8 bits share bytes: the one at offset i then starts at bit i * bits, counted
+  /// from the low bit of `data`. Otherwise each has a byte, whose spare high bits are ignored.
+  bool packed;
+};
+
+/// 0 is success. A positive status is one more than an index into the program's failures.
+using Status = int64_t;
+constexpr Status out_of_memory = -1;
+constexpr Status wrong_size_class = -2;  // Nothing was done: the caller needs another variant.
+constexpr Status interrupted = -3;
+
+/// Does the items in [begin, end). `scratch` is this thread's own, and 64-byte aligned.
+using Task = Status (*)(const void* closure, int64_t begin, int64_t end, void* scratch);
+
+struct Context {
+  /// A 64-byte aligned buffer with a count of one, or null. Null too if `bytes` is negative, which stands
+  /// for overflow. Whatever a failed call still holds is freed for it.
+  void* (*allocate)(Context*, int64_t bytes);
+  void (*retain)(Context*, void* buffer);
+  void (*release)(Context*, void* buffer);
+  /// Takes one count. Gives the buffer itself if that was the only one, else a copy, or null.
+  void* (*make_unique)(Context*, void* buffer, int64_t bytes);
+  /// Runs all `count` items and gives the largest status, or `out_of_memory`. `work` estimates the whole job
+  /// in bytes moved, with arithmetic counted as the bytes that take as long; it decides how many threads help.
+  Status (*parallel_for)(Context*, Task task, const void* closure, int64_t count, int64_t work,
+                         int64_t scratch_bytes);
+
+  int64_t threads;
+  /// A kernel that moves more bytes than this cannot keep its result in cache, and streams its stores.
+  int64_t cache_bytes;
+  /// Loops read it on each turn, and return `interrupted` once it is not zero.
+  const volatile int32_t* stop;
+  /// The sizes in the message of the check that failed.
+  int64_t failure_sizes[8];
+};
+
+/// Fills in each result. One whose `data` comes in non-null is a destination, which the code may use or replace.
+using Entry = Status (*)(Context*, const View* arguments, View* results);
+
+}  // namespace nybble::runtime

@@ -1,0 +1,108 @@
+// Symbolic integers: the sizes of tensors, and also the indices and offsets into them.
+//
+// A `Size` is an immutable polynomial in normal form over atoms: variables, floor divisions, minima and
+// maxima. `a % b` is kept as `a - b * (a // b)`, so `(i // n) * n + i % n` is `i` with no rule of its own.
+// Equal normal forms mean equal values; `compare.h` decides more.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace nybble {
+
+struct Atom;
+using AtomPtr = std::shared_ptr<const Atom>;
+
+/// Unique in the process. Later variables have larger ids.
+enum class VariableId : uint64_t {};
+
+struct Term {
+  int64_t coefficient;           // Never zero.
+  std::vector<AtomPtr> factors;  // Sorted, with repeats for powers; empty in the constant term.
+};
+
+/// Arithmetic throws `CompileError` if a coefficient overflows or the terms pass a cap.
+class Size {
+ public:
+  Size(int64_t constant = 0);  // NOLINT(google-explicit-constructor): sizes mix freely with numbers.
+  explicit Size(AtomPtr atom);
+
+  /// A new variable that is never negative.
+  static Size variable(std::string name);
+  /// A new variable that may be negative, such as a stride.
+  static Size signed_variable(std::string name);
+  /// A new variable in [0, extent). The bound lets `(i * n + j) // n` become `i`.
+  static Size index(std::string name, Size extent);
+
+  std::span<const Term> terms() const;
+  std::optional<int64_t> constant() const;
+  /// Set if this is one variable and nothing more.
+  std::optional<VariableId> as_variable() const;
+  /// The id of what must be a lone variable.
+  VariableId id() const;
+  /// Every variable in it, inside atoms too, but not those that only an index's extent mentions.
+  std::vector<Size> variables() const;
+  bool mentions(VariableId variable) const;
+  /// `c` such that this is `c * variable + rest`, if neither `c` nor `rest` mentions the variable.
+  std::optional<Size> coefficient_of(VariableId variable) const;
+
+  /// Replaces variables all at once, and simplifies.
+  Size substitute(const std::map<VariableId, Size>& values) const;
+  /// Empty if a variable has no value or the arithmetic overflows.
+  std::optional<int64_t> evaluate(const std::map<VariableId, int64_t>& values) const;
+
+  /// In Python's syntax, with `%` restored.
+  std::string to_string() const;
+  size_t hash() const;
+
+  friend Size operator+(const Size& a, const Size& b);
+  friend Size operator-(const Size& a, const Size& b);
+  friend Size operator-(const Size& a);
+  friend Size operator*(const Size& a, const Size& b);
+  /// On normal forms. The order is arbitrary but total, for use as a key.
+  friend bool operator==(const Size& a, const Size& b);
+  friend std::strong_ordering operator<=>(const Size& a, const Size& b);
+
+ private:
+  std::shared_ptr<const std::vector<Term>> terms_;
+};
+
+/// Python's `//` and `%`. A symbolic divisor is never negative, and dividing by zero gives 0.
+Size floor_div(const Size& a, const Size& b);
+Size floor_mod(const Size& a, const Size& b);
+Size ceil_div(const Size& a, const Size& b);
+Size min(const Size& a, const Size& b);
+Size max(const Size& a, const Size& b);
+/// The quotient, if the polynomial `b` divides `a` with nothing left.
+std::optional<Size> exact_div(const Size& a, const Size& b);
+
+struct Atom {
+  enum class Kind : uint8_t { Variable, FloorDiv, Min, Max };
+  Kind kind;
+
+  // A variable.
+  VariableId id{};
+  std::string name{};
+  bool may_be_negative = false;
+  std::optional<Size> extent{};
+
+  // The others.
+  Size left{};
+  Size right{};
+};
+
+using Shape = std::vector<Size>;
+using SizeValues = std::map<VariableId, int64_t>;
+using Substitution = std::map<VariableId, Size>;
+
+Size element_count(std::span<const Size> shape);
+Shape substitute(std::span<const Size> sizes, const Substitution& values);
+
+}  // namespace nybble
