@@ -1,0 +1,10 @@
+// The C++ API, less `nybble/dlpack.h`, which needs DLPack's own header.
+#pragma once
+
+#include "nybble/data_type.h"
+#include "nybble/dtype.h"
+#include "nybble/error.h"
+#include "nybble/kernel.h"
+#include "nybble/process.h"
+#include "nybble/tensor.h"
+#include "nybble/value.h"

@@ -1,0 +1,166 @@
+#include "nybble/kernel.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "api/destinations.h"
+#include "api/instance_cache.h"
+#include "api/known.h"
+#include "interpreter/interpreter.h"
+#include "nybble/error.h"
+#include "runtime/float_mode.h"
+
+namespace nybble {
+namespace {
+
+SourceFile file_of(Source source) {
+  return {std::move(source.name), std::move(source.text), source.first_line};
+}
+
+std::map<std::string, check::Known> known_bindings(const Kernel::Bindings& bindings) {
+  std::map<std::string, check::Known> known;
+  for (const auto& [name, value] : bindings) known.emplace(name, known_constant(value));
+  return known;
+}
+
+enum class Engine : uint8_t { Native, Interpreter };
+
+/// What every use of a kernel with arguments starts from.
+struct Call {
+  Call(InstanceCache& cache, const check::Callable& function, std::span<const Argument> arguments)
+      : leaves(arguments, arena), instance(cache.get(function, arguments, leaves)) {}
+
+  Value run(Engine engine, const Value& out) {
+    const check::Instance& checked = instance.checked();
+    size_t count = checked.function->body.results.size();
+    std::pmr::vector<runtime::View> views(count, &arena);
+    std::pmr::vector<runtime::Buffer> owners(count, &arena);
+
+    std::optional<Destinations> destinations;
+    if (!out.is_none()) destinations.emplace(out, checked, leaves, arena);
+    if (engine == Engine::Native) {
+      if (destinations) destinations->offer(views);
+      instance.native().run(leaves.views, views, owners);
+    } else {
+      interpret(*checked.function, leaves.views, views, owners);
+    }
+
+    std::pmr::vector<Tensor> results(&arena);
+    results.reserve(count);
+    for (size_t i = 0; i < count; i++) {
+      results.push_back(tensor_of(instance.result_dtypes()[i], views[i], std::move(owners[i])));
+    }
+    if (destinations) destinations->fill(results);
+    auto next = results.begin();
+    return value_of(checked.result, [&](const check::TensorArgument&) { return std::move(*next++); });
+  }
+
+  runtime::IeeeMode mode;  // The checker folds constants, so it too needs the default mode.
+  Arena arena;
+  Leaves leaves;
+  const CachedInstance& instance;
+};
+
+}  // namespace
+
+struct Kernel::State {
+  check::Callable function;
+  InstanceCache instances;
+  std::once_flag is_described;
+  check::Description description;
+
+  /// Not at once, because finding the signature checks the body.
+  const check::Description& described() {
+    std::call_once(is_described, [&] { description = check::describe(function); });
+    return description;
+  }
+};
+
+Kernel::Kernel(check::Callable definition) : state_(std::make_shared<State>()) {
+  state_->function = std::move(definition);
+}
+
+Kernel Kernel::define(Source source, const Bindings& annotations, const Bindings& defaults,
+                      const Resolver& resolve) {
+  runtime::IeeeMode mode;
+  auto resolve_known = [&](std::string_view path) -> std::optional<check::Known> {
+    if (std::optional<Value> value = resolve(path)) return known_constant(*value);
+    return std::nullopt;
+  };
+  return Kernel(check::define_function(file_of(std::move(source)), known_bindings(annotations),
+                                       known_bindings(defaults), resolve_known));
+}
+
+Kernel Kernel::library(std::string_view name) {
+  runtime::IeeeMode mode;
+  if (check::Callable function = check::library_function(name)) return Kernel(std::move(function));
+  throw Error(fmt::format("nybble has no function '{}'", name));
+}
+
+std::vector<std::string> Kernel::library_names() {
+  runtime::IeeeMode mode;
+  return check::library_names();
+}
+
+const std::string& Kernel::name() const { return state_->described().name; }
+const std::string& Kernel::docstring() const { return state_->described().docstring; }
+const std::vector<std::string>& Kernel::parameters() const { return state_->described().parameters; }
+const std::string& Kernel::type() const { return state_->described().signature; }
+
+std::string Kernel::type(std::span<const Argument> arguments) const {
+  return Call(state_->instances, state_->function, arguments).instance.checked().signature;
+}
+
+Constant Kernel::constant() const {
+  return Constant(std::make_shared<const check::Known>(check::Known{state_->function}));
+}
+
+Value Kernel::call(std::span<const Argument> arguments, const Value& out) const {
+  return Call(state_->instances, state_->function, arguments).run(Engine::Native, out);
+}
+
+Value Kernel::interpret(std::span<const Argument> arguments, const Value& out) const {
+  return Call(state_->instances, state_->function, arguments).run(Engine::Interpreter, out);
+}
+
+std::string Kernel::explain(std::span<const Argument> arguments, std::string_view stage,
+                            std::string_view cpu) const {
+  Call call(state_->instances, state_->function, arguments);
+  return NativeFunction(call.instance.checked().function, std::string(cpu)).explain(call.leaves.views, stage);
+}
+
+std::vector<Argument> Kernel::example_arguments(int64_t size) const {
+  auto without_data = [](const check::TensorArgument& type) {
+    return Tensor(type.dtype, nullptr, type.shape);
+  };
+  std::vector<Argument> arguments;
+  for (const auto& [keyword, value] : check::example_arguments(state_->function, size)) {
+    auto parameter = std::ranges::find(parameters(), keyword);
+    arguments.push_back(
+        {value_of(value, without_data), parameter == parameters().end() ? std::string_view() : *parameter});
+  }
+  return arguments;
+}
+
+Module Module::compile(Source source) {
+  runtime::IeeeMode mode;
+  Module module;
+  for (auto& [name, function] : check::check_module(file_of(std::move(source))).functions) {
+    module.kernels_.emplace_back(std::move(function));
+  }
+  return module;
+}
+
+const Kernel& Module::kernel(std::string_view name) const {
+  std::vector<std::string_view> names;
+  for (const Kernel& kernel : kernels_) {
+    if (kernel.name() == name) return kernel;
+    names.push_back(kernel.name());
+  }
+  if (names.empty()) throw Error(fmt::format("there is no function '{}': the source defines none", name));
+  throw Error(fmt::format("there is no function '{}'; the source defines {}", name, fmt::join(names, ", ")));
+}
+
+}  // namespace nybble
