@@ -28,11 +28,20 @@ struct Term {
   std::vector<AtomPtr> factors;  // Sorted, with repeats for powers; empty in the constant term.
 };
 
+/// Both ends are included. An end of `unbounded`, or of its negation, is no limit.
+struct Interval {
+  static constexpr int64_t unbounded = INT64_MAX;
+  int64_t low = -unbounded;
+  int64_t high = unbounded;
+};
+
 /// Arithmetic throws `CompileError` if a coefficient overflows or the terms pass a cap.
 class Size {
  public:
   Size(int64_t constant = 0);  // NOLINT(google-explicit-constructor): sizes mix freely with numbers.
   explicit Size(AtomPtr atom);
+  /// The sum of terms that come in any order.
+  explicit Size(std::vector<Term> terms);
 
   /// A new variable that is never negative.
   static Size variable(std::string name);
@@ -41,6 +50,7 @@ class Size {
   /// A new variable in [0, extent). The bound lets `(i * n + j) // n` become `i`.
   static Size index(std::string name, Size extent);
 
+  /// Highest degree first, so the constant is last.
   std::span<const Term> terms() const;
   std::optional<int64_t> constant() const;
   /// Set if this is one variable and nothing more.
@@ -53,7 +63,7 @@ class Size {
   /// `c` such that this is `c * variable + rest`, if neither `c` nor `rest` mentions the variable.
   std::optional<Size> coefficient_of(VariableId variable) const;
 
-  /// Replaces variables all at once, and simplifies.
+  /// Replaces variables all at once, in the extents of indices too, and simplifies.
   Size substitute(const std::map<VariableId, Size>& values) const;
   /// Empty if a variable has no value or the arithmetic overflows.
   std::optional<int64_t> evaluate(const std::map<VariableId, int64_t>& values) const;
@@ -71,10 +81,11 @@ class Size {
   friend std::strong_ordering operator<=>(const Size& a, const Size& b);
 
  private:
-  std::shared_ptr<const std::vector<Term>> terms_;
+  std::shared_ptr<const std::vector<Term>> terms_;  // Null for zero.
 };
 
-/// Python's `//` and `%`. A symbolic divisor is never negative, and dividing by zero gives 0.
+/// Python's `//` and `%`. A symbolic divisor is never negative. Dividing by zero gives 0, but only for what
+/// is left after simplifying: `(m * n + k) // n` is `m + k // n` whatever `n` is.
 Size floor_div(const Size& a, const Size& b);
 Size floor_mod(const Size& a, const Size& b);
 Size ceil_div(const Size& a, const Size& b);
@@ -96,7 +107,15 @@ struct Atom {
   // The others.
   Size left{};
   Size right{};
+
+  // Worked out once, when the atom is made.
+  Interval interval{};
+  int depth = 0;   // Of nested atoms; 0 for a variable.
+  int weight = 1;  // How many atoms a walk of the whole tree meets.
 };
+
+/// What an atom that is not a variable gives for these values of its sides.
+int64_t atom_value(Atom::Kind kind, int64_t left, int64_t right);
 
 using Shape = std::vector<Size>;
 using SizeValues = std::map<VariableId, int64_t>;
