@@ -39,12 +39,23 @@ struct NYBBLE_API FloatFormat {
   bool operator==(const FloatFormat&) const = default;
 };
 
+/// What other systems call a dtype; empty where they lack it. Futhark's names are nybble's own.
+struct Spellings {
+  std::string_view numpy;  // With ml_dtypes. Also PyTorch's, JAX's and DLPack's.
+  std::string_view safetensors;
+  std::string_view onnx;
+  std::string_view rocroller;
+  std::string_view others;  // Separated by spaces. A spelling that several rows share is ambiguous.
+};
+
 /// One row of the table of element types.
 struct DTypeRow {
   std::string_view name;
   DTypeKind kind;
   int bits;
   FloatFormat format = {};
+  int dlpack_code = -1;  // Negative if DLPack has none.
+  Spellings spellings = {};
 };
 
 /// An element type. Rows are unique and live for ever, so a dtype is a pointer.
@@ -56,6 +67,7 @@ class NYBBLE_API DType {
   /// Throws `Error` for an unknown or ambiguous one.
   static DType parse(std::string_view spelling);
   /// The built-in dtype with this format, or else a new one. Throws `Error` unless f32 holds all its values.
+  /// A new one is named like `float7_e3m3b3fn`: see docs/numerics.md.
   static DType from_format(const FloatFormat& format);
   /// 4, 8, 16, 32 or 64 bits.
   static DType integer(int bits, bool is_signed);

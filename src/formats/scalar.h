@@ -26,6 +26,9 @@
 
 namespace nybble {
 
+/// A mask of `count` bits, from 0 to 64.
+constexpr uint64_t low_bits(int count) { return count < 64 ? (uint64_t{1} << count) - 1 : ~uint64_t{0}; }
+
 uint64_t cast_code(uint64_t code, DType from, DType to, CastMode mode = {}, uint32_t random = 0);
 
 /// Exact for every float; integers round to nearest.
