@@ -1,6 +1,7 @@
 // The C++ API, less `nybble/dlpack.h`, which needs DLPack's own header.
 #pragma once
 
+#include "nybble/checkpoint.h"
 #include "nybble/data_type.h"
 #include "nybble/dtype.h"
 #include "nybble/error.h"

@@ -1,0 +1,82 @@
+#include "cli/commands.h"
+
+#include <fmt/format.h>
+
+#include <cerrno>
+#include <fstream>
+#include <iterator>
+#include <system_error>
+
+#include "cli/inputs.h"
+#include "cli/outputs.h"
+#include "nybble/error.h"
+#include "nybble/kernel.h"
+
+namespace nybble::cli {
+namespace {
+
+Module compile_file(const std::string& path) {
+  std::ifstream stream(path, std::ios::binary);
+  if (stream.peek(); stream.fail()) {
+    throw FileError(fmt::format("{}: cannot read it: {}", path, std::generic_category().message(errno)));
+  }
+  return Module::compile({.text = std::string(std::istreambuf_iterator(stream), {}), .name = path});
+}
+
+std::string_view specials_of(const FloatFormat& format) {
+  switch (format.specials) {
+    case Specials::Ieee: return "inf, NaN";
+    case Specials::NanAllOnes: return "NaN";
+    case Specials::NanNegativeZero: return "NaN in place of -0";
+    case Specials::None: return "none";
+  }
+  throw InternalError("unknown kind of special values");
+}
+
+void print_float_formats() {
+  constexpr std::string_view row = "{:<20}{:>5}{:>6}{:>10}{:>10}{:>6}{:>14}{:>14}{:>16}  {}\n";
+  fmt::print(row, "float", "bits", "sign", "exponent", "mantissa", "bias", "largest", "least normal",
+             "least positive", "special values");
+  for (const DType dtype : DType::built_in()) {
+    if (!dtype.is_float()) continue;
+    const FloatFormat& format = dtype.format();
+    const int least = format.min_exponent() - (format.has_zero ? format.mantissa_bits : 0);
+    fmt::print(row, dtype.name(), dtype.bits(), int{format.is_signed}, format.exponent_bits,
+               format.mantissa_bits, format.bias, fmt::format("{:g}", format.max_value()),
+               fmt::format("2^{}", format.min_exponent()), fmt::format("2^{}", least),
+               fmt::format("{}{}", specials_of(format), format.has_zero ? "" : "; no zero"));
+  }
+}
+
+}  // namespace
+
+void check(const std::string& file) {
+  const Module module = compile_file(file);
+  for (const Kernel& kernel : module.kernels()) fmt::print("{}{}\n", kernel.name(), kernel.type());
+}
+
+void run(const Call& call, const RunOptions& options) {
+  const Kernel kernel = compile_file(call.file).kernel(call.entry);
+  const std::vector<Argument> arguments = read_arguments(kernel, call.inputs);
+  Outputs outputs(options.outputs);
+  outputs.write(options.interpret ? kernel.interpret(arguments) : kernel.call(arguments));
+}
+
+void explain(const Call& call, const ExplainOptions& options) {
+  const Kernel kernel = compile_file(call.file).kernel(call.entry);
+  const std::vector<Argument> arguments =
+      call.inputs.empty() ? kernel.example_arguments(options.size) : read_arguments(kernel, call.inputs);
+  const std::string text = kernel.explain(arguments, options.stage, options.target);
+  fmt::print("{}{}", text, text.ends_with('\n') ? "" : "\n");
+}
+
+void list_formats() {
+  print_float_formats();
+  std::vector<std::string_view> others;
+  for (const DType dtype : DType::built_in()) {
+    if (!dtype.is_float()) others.push_back(dtype.name());
+  }
+  fmt::print("\nother dtypes: {}\n", fmt::join(others, " "));
+}
+
+}  // namespace nybble::cli

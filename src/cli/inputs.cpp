@@ -1,0 +1,162 @@
+#include "cli/inputs.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <optional>
+#include <string_view>
+
+#include "nybble/checkpoint.h"
+#include "nybble/error.h"
+
+namespace nybble::cli {
+namespace {
+
+/// `PATH` or `PATH:DETAIL`.
+struct FileWord {
+  std::string path;
+  std::optional<std::string_view> detail;
+};
+
+std::optional<FileWord> as_file(std::string_view word, std::string_view extension) {
+  if (const size_t start = word.find(fmt::format("{}:", extension)); start != std::string_view::npos) {
+    const size_t colon = start + extension.size();
+    return FileWord{std::string(word.substr(0, colon)), word.substr(colon + 1)};
+  }
+  if (word.ends_with(extension)) return FileWord{std::string(word), {}};
+  return {};
+}
+
+bool is_name(std::string_view word) {
+  const auto is_letter = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c >= 0x80; };
+  return !word.empty() && std::ranges::all_of(word, is_letter);
+}
+
+template <class Number>
+std::optional<Value> as_number(std::string_view word) {
+  Number number{};
+  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
+  if (error != std::errc() || end != word.data() + word.size()) return {};
+  return Value(number);
+}
+
+Value parse_constant(std::string_view word) {
+  if (auto number = as_number<int64_t>(word)) return *number;
+  if (auto number = as_number<uint64_t>(word)) return *number;
+  if (auto number = as_number<double>(word)) return *number;
+  if (word == "True" || word == "False") return word == "True";
+  if (word == "None") return {};
+  for (const DType dtype : DType::built_in()) {
+    if (word == dtype.name()) return dtype;
+  }
+  if (is_name(word)) return std::string(word);
+  throw Error(fmt::format("{:?} is not a .npy file, a .safetensors file, a number or a name", word));
+}
+
+/// Parentheses are required, so that 1,5 is never taken for a tuple when it was meant as a number.
+Value parse_tuple(std::string_view items) {
+  Tuple tuple;
+  while (!items.empty()) {
+    const size_t end = std::min(items.find(','), items.size());
+    tuple.items.push_back(parse_constant(items.substr(0, end)));
+    items.remove_prefix(std::min(items.find_first_not_of(' ', end + 1), items.size()));
+  }
+  return tuple;
+}
+
+std::optional<DType> declared_dtype(const Kernel& kernel, std::string_view parameter) {
+  try {
+    for (const Argument& example : kernel.example_arguments(0)) {
+      const auto* tensor = example.value.as<Tensor>();
+      if (tensor != nullptr && example.keyword == parameter) return tensor->dtype();
+    }
+    return {};
+  } catch (const CompileError&) {
+    return {};  // The function is a template.
+  }
+}
+
+Tensor load_npy(const FileWord& file, std::optional<DType> declared) {
+  if (!file.detail) return read_npy(file.path, declared);
+  const DType dtype = DType::parse(*file.detail);
+  const Tensor stored = read_npy(file.path, dtype);
+  if (stored.dtype() != dtype && !(stored.dtype().is_integer() && stored.dtype().bytes() == dtype.bytes())) {
+    throw FileError(
+        fmt::format("{}: it holds {}, and only integers of the same width can be read as codes of {}",
+                    file.path, stored.dtype().name(), dtype.name()));
+  }
+  return {dtype, stored.data(), stored.shape(), stored.strides(), stored.owner(), {.read_only = true}};
+}
+
+std::string list_names(std::span<const NamedTensor> tensors) {
+  constexpr size_t most = 8;
+  std::vector<std::string> names;
+  for (const NamedTensor& named : tensors.first(std::min(most, tensors.size()))) {
+    names.push_back(fmt::format("{:?}", named.name));
+  }
+  if (tensors.size() > most) names.push_back(fmt::format("and {} more", tensors.size() - most));
+  return names.empty() ? "no tensors" : fmt::format("{}", fmt::join(names, ", "));
+}
+
+/// The tensor that the word names; or the only one; or, without a keyword, each that is named as a parameter
+/// is.
+std::vector<Argument> load_safetensors(const FileWord& file, std::string_view keyword, const Kernel& kernel) {
+  const std::vector<NamedTensor> tensors = read_safetensors(file.path);
+  const auto find = [&](std::string_view name) {
+    return std::ranges::find(tensors, name, &NamedTensor::name);
+  };
+  if (file.detail) {
+    if (const auto found = find(*file.detail); found != tensors.end()) return {{found->tensor, keyword}};
+    throw FileError(
+        fmt::format("{}: it has no tensor {:?}; it holds {}", file.path, *file.detail, list_names(tensors)));
+  }
+  if (tensors.size() == 1) return {{tensors.front().tensor, keyword}};
+  std::vector<Argument> arguments;
+  for (const std::string& parameter : kernel.parameters()) {
+    const auto found = find(parameter);
+    if (found != tensors.end() && (keyword.empty() || keyword == parameter)) {
+      arguments.push_back({found->tensor, parameter});
+    }
+  }
+  if (arguments.empty()) {
+    throw FileError(
+        fmt::format("{0}: choose a tensor, as in {0}:NAME; it holds {1}", file.path, list_names(tensors)));
+  }
+  return arguments;
+}
+
+}  // namespace
+
+std::vector<Argument> read_arguments(const Kernel& kernel, std::span<const std::string> words) {
+  std::vector<Argument> arguments;
+  size_t position = 0;  // Positional arguments go before all others, wherever they were typed.
+  const auto add = [&](const Argument& argument) {
+    arguments.insert(
+        argument.keyword.empty() ? arguments.begin() + std::ptrdiff_t(position++) : arguments.end(),
+        argument);
+  };
+  for (std::string_view word : words) {
+    std::string_view keyword;
+    if (const size_t equals = word.find('=');
+        equals != std::string_view::npos && is_name(word.substr(0, equals))) {
+      keyword = word.substr(0, equals);
+      word.remove_prefix(equals + 1);
+    }
+    if (const auto file = as_file(word, ".npy")) {
+      const bool by_position = keyword.empty() && position < kernel.parameters().size();
+      const std::string_view parameter = by_position ? kernel.parameters()[position] : keyword;
+      add({load_npy(*file, declared_dtype(kernel, parameter)), keyword});
+    } else if (const auto checkpoint = as_file(word, ".safetensors")) {
+      std::ranges::for_each(load_safetensors(*checkpoint, keyword, kernel), add);
+    } else if (word.starts_with('(') && word.ends_with(')')) {
+      add({parse_tuple(word.substr(1, word.size() - 2)), keyword});
+    } else {
+      add({parse_constant(word), keyword});
+    }
+  }
+  return arguments;
+}
+
+}  // namespace nybble::cli

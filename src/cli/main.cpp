@@ -1,0 +1,83 @@
+// The `nybble` program: its options, and how failures become messages and exit statuses.
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <exception>
+#include <iostream>
+
+#include "cli/commands.h"
+#include "nybble/error.h"
+
+namespace {
+
+using namespace nybble::cli;
+
+constexpr int failure_status = 1;
+constexpr int usage_status = 2;
+
+void add_call_options(CLI::App& command, Call& call) {
+  command.add_option("FILE", call.file, "A source file")->required();
+  command.add_option("ENTRY", call.entry, "One of its functions")->required();
+  command.add_option(
+      "INPUT", call.inputs,
+      "[PARAMETER=]VALUE, where VALUE is FILE.npy[:DTYPE], FILE.safetensors[:TENSOR], a number, a "
+      "dtype or a word");
+}
+
+int dispatch(int argc, char** argv) {
+  CLI::App app("A compiler for tensor kernels in which narrow floats are real types.", "nybble");
+  app.set_version_flag("--version", "nybble " NYBBLE_VERSION);
+  app.require_subcommand(0, 1);
+  Call call;
+
+  CLI::App& check_command = *app.add_subcommand("check", "Print each function's signature, or what is wrong");
+  check_command.add_option("FILE", call.file, "A source file")->required();
+  check_command.callback([&] { check(call.file); });
+
+  RunOptions run_options;
+  CLI::App& run_command = *app.add_subcommand("run", "Run a function on tensors in files");
+  add_call_options(run_command, call);
+  run_command
+      .add_option("-o,--output", run_options.outputs, "One .safetensors file, or a .npy file for each result")
+      ->required()
+      ->allow_extra_args(false);
+  run_command.add_flag("--interpret", run_options.interpret, "Use the reference interpreter");
+  run_command.callback([&] { run(call, run_options); });
+
+  ExplainOptions explain_options;
+  CLI::App& explain_command = *app.add_subcommand("explain", "Show what a function compiles to");
+  add_call_options(explain_command, call);
+  explain_command.add_option("--stage", explain_options.stage,
+                             "graph, plan, tile, llvm or asm (default: plan and asm)");
+  explain_command.add_option("--target", explain_options.target, "A CPU by its LLVM name, such as x86-64-v3");
+  explain_command.add_option("--size", explain_options.size, "Without inputs, the value of every free size")
+      ->check(CLI::NonNegativeNumber)
+      ->capture_default_str();
+  explain_command.callback([&] { explain(call, explain_options); });
+
+  app.add_subcommand("formats", "List the dtypes")->callback(list_formats);
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : usage_status;
+  }
+  if (app.get_subcommands().empty()) {
+    std::cerr << app.help();
+    return usage_status;
+  }
+  if (std::fflush(stdout) != 0) throw nybble::FileError("cannot write to standard output");
+  return 0;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    return dispatch(argc, argv);
+  } catch (const nybble::CompileError& error) {
+    std::cerr << error.what() << '\n';  // It starts with its place, where editors look for that.
+  } catch (const std::exception& error) {
+    std::cerr << "nybble: " << error.what() << '\n';
+  }
+  return failure_status;
+}

@@ -1,0 +1,88 @@
+#include "cli/outputs.h"
+
+#include <fmt/format.h>
+
+#include <cstring>
+#include <filesystem>
+#include <set>
+#include <vector>
+
+#include "nybble/error.h"
+
+namespace nybble::cli {
+namespace {
+
+bool is_npy(const std::filesystem::path& path) { return path.extension() == ".npy"; }
+
+/// A result that is known at compile time comes back as a number.
+template <class Number>
+bool add_number(std::vector<NamedTensor>& tensors, const std::string& name, const Value& value, DType dtype) {
+  const auto* number = value.as<Number>();
+  if (number == nullptr) return false;
+  tensors.push_back({name, Tensor::empty(dtype, {})});
+  std::memcpy(tensors.back().tensor.data(), number, sizeof(Number));
+  return true;
+}
+
+/// Names each tensor by its path through tuples and records, such as "0" or "stats.mean".
+void flatten(const Value& value, const std::string& path, std::vector<NamedTensor>& tensors) {
+  const std::string name = path.empty() ? "result" : path;
+  if (const auto* tuple = value.as<Tuple>()) {
+    for (size_t i = 0; i < tuple->items.size(); ++i) {
+      const std::string step = tuple->record ? tuple->record.fields()[i] : std::to_string(i);
+      flatten(tuple->items[i], path.empty() ? step : fmt::format("{}.{}", path, step), tensors);
+    }
+  } else if (const auto* tensor = value.as<Tensor>()) {
+    tensors.push_back({name, *tensor});
+  } else if (!add_number<bool>(tensors, name, value, boolean) &&
+             !add_number<int64_t>(tensors, name, value, i64) &&
+             !add_number<uint64_t>(tensors, name, value, u64) &&
+             !add_number<double>(tensors, name, value, f64)) {
+    throw Error(
+        fmt::format("the kernel returns {}, which a file of tensors cannot hold", value.description()));
+  }
+}
+
+}  // namespace
+
+Outputs::Outputs(std::span<const std::string> paths) {
+  std::set<std::filesystem::path> seen;
+  for (const std::filesystem::path path : paths) {
+    if (!is_npy(path) && path.extension() != ".safetensors") {
+      throw FileError(fmt::format("{}: an output's name must end in .npy or .safetensors", path.string()));
+    }
+    if (!seen.insert(absolute(path).lexically_normal()).second) {
+      throw FileError(fmt::format("{}: it is given as an output twice", path.string()));
+    }
+    files_.emplace_back(path);
+  }
+}
+
+void Outputs::write(const Value& result) {
+  std::vector<NamedTensor> tensors;
+  flatten(result, "", tensors);
+  const bool together = files_.size() == 1 && !is_npy(files_.front().path());
+  if (together) {
+    write_safetensors(files_.front(), tensors);
+  } else if (tensors.size() != files_.size()) {
+    throw Error(fmt::format(
+        "the kernel returns {} tensors, but -o names {}; give one .safetensors file, or one -o for each",
+        tensors.size(), files_.size()));
+  } else {
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      if (is_npy(files_[i].path())) {
+        write_npy(files_[i], tensors[i].tensor);
+      } else {
+        write_safetensors(files_[i], {&tensors[i], 1});
+      }
+    }
+  }
+  for (OutputFile& file : files_) file.commit();
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const std::filesystem::path& path = files_[together ? 0 : i].path();
+    fmt::print("{}{} {}\n", path.string(), is_npy(path) ? "" : ":" + tensors[i].name,
+               tensors[i].tensor.type());
+  }
+}
+
+}  // namespace nybble::cli
