@@ -1,0 +1,260 @@
+// The plan: which tensors exist in memory, and the fused kernels that fill them.
+//
+// A stage is one loop nest with a scalar body, which reads and writes buffers at indices that are `Size`
+// expressions of its axes. A kernel is a list of stages that share some axes, its rows, and in which a
+// stage reads only the same row of an earlier one. So threads can take the rows a tile at a time and run
+// every stage on the tile, and what passes between stages never leaves the cache:
+//
+//     for rows i                                  softmax(x)
+//       max[i]  = max over j of x[i, j]
+//       e[i, j] = exp(x[i, j] - max[i]);  sum[i] = add over j of that
+//       y[i, j] = e[i, j] * (1 / sum[i])
+//
+// Host steps run around the kernels.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <set>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/graph.h"
+#include "ir/tile.h"
+
+namespace nybble::plan {
+
+enum class BufferId : uint32_t {};
+enum class ExprId : uint32_t {};
+
+enum class Storage : uint8_t {
+  Argument,  // Number `position`.
+  Table,     // Number `position`.
+  Result,    // Number `position`, newly allocated.
+  Given,     // The caller's destination for result `position`.
+  Heap,      // Counted.
+  Carrier,   // Holds a count on its way into or out of a branch or a loop.
+  Slot,      // A scalar on the host's stack.
+  Scratch,   // One tile's worth, for one thread.
+};
+
+struct Buffer {
+  std::string name;
+  DType dtype;
+  Shape shape;
+  Storage storage;
+  size_t position = 0;
+  /// In elements. Unset until the stage that writes it has chosen its loop order.
+  std::optional<Shape> strides;
+  std::vector<size_t> order;  // Of the axes, slowest first, where the plan chose the strides.
+
+  void lay_out(std::vector<size_t> slowest_first);
+  void lay_out_row_major();
+};
+
+struct Access {
+  BufferId buffer;
+  Shape index;
+
+  bool operator==(const Access&) const = default;
+};
+
+/// One scalar operation of a stage's body. Operands come earlier in the body.
+struct Expr {
+  enum class Kind : uint8_t {
+    Constant,  // `code`
+    Index,     // `size`
+    Load,      // `access`
+    Map,       // `primitive`
+    Cast,      // `mode`
+    Bitcast,
+    Position,  // Checks its operand against the extent `size`, and defines the index `variable` as it.
+  };
+
+  Kind kind;
+  DType dtype;
+  std::vector<ExprId> operands;
+  uint64_t code = 0;
+  Size size;
+  Size variable;
+  Access access;
+  Primitive primitive = {};
+  CastMode mode = {};
+  int64_t status = 0;  // What a fault here reports.
+
+  bool operator==(const Expr&) const = default;
+};
+
+struct Store {
+  enum class Kind : uint8_t {
+    Each,      // At every point.
+    Packed,    // Likewise, but the last index counts elements that share the buffer's bytes.
+    Reduce,    // Combined along the swept axis, in the order of `ir/order.h`.
+    Pairwise,  // Likewise, but each element is a whole chunk's result.
+    Scan,
+  };
+
+  Kind kind;
+  Access access;
+  ExprId value;
+  Primitive combine = {};
+  bool may_overrun = false;  // Into padding, so that its tail needs no mask.
+
+  bool reduces() const { return kind == Kind::Reduce || kind == Kind::Pairwise; }
+};
+
+struct Axis {
+  Size variable;
+  Size extent;  // May mention an outer axis.
+};
+
+/// How the last axis runs in vectors.
+struct Lanes {
+  int main = 0;           // Of the loop over whole vectors; 0 if the axis is too short to need one.
+  int tail = 1;           // Of the masked vectors that finish it.
+  int rows_together = 1;  // How many short rows a reduction folds at once, by a transposing tree.
+};
+
+struct Stage {
+  std::vector<Axis> axes;  // In loop order: the last moves fastest in memory.
+  std::optional<VariableId> swept;
+  std::vector<Expr> body;
+  std::vector<Store> stores;
+  Lanes lanes{};
+
+  const Expr& operator[](ExprId id) const { return body[static_cast<size_t>(id)]; }
+  /// Reuses an equal expression.
+  ExprId add(Expr expr);
+  void drop_unused();
+  /// Changes every index and extent, but not the axes' own variables.
+  void substitute(const Substitution& values);
+  const Axis* find_axis(VariableId variable) const;
+  void for_each_access(const std::function<void(Access&)>& visit);
+  /// The product of the extents, less those of `rows`. An extent that varies counts at its first value.
+  Size points(std::span<const Axis> rows = {}) const;
+  /// Vector instructions for one point, roughly.
+  int cost() const;
+};
+
+/// How threads share a kernel. The items are the points of the rows, with the last row axis in tiles.
+struct Tiling {
+  Size tile;        // Rows in a tile.
+  Size begin;       // In stages: the first row of this tile.
+  Size length;      // In stages: how many rows this tile has.
+  int64_t granule;  // Divides `tile` and `begin`, which is this times a variable.
+  Size work;        // For `Context::parallel_for`.
+  Size traffic;     // Bytes of the buffers outside the kernel that it touches.
+};
+
+struct Kernel {
+  std::vector<Stage> stages;
+  /// Until it is scheduled, each stage lists these among its axes, under the same variables.
+  std::vector<Axis> rows;
+  std::optional<Tiling> tiling;  // Unset for scalar work, which the host does itself.
+  bool stays_apart = false;      // Fusing it would take away the rows that threads share.
+};
+
+/// Every axis but the swept one is a row.
+Kernel kernel_of(Stage stage);
+Size count_of(std::span<const Axis> axes);
+
+struct Step;
+using Block = std::vector<Step>;
+
+struct Check {
+  SizeFact fact;
+  int64_t status;
+};
+struct Assert {
+  BufferId condition;
+  int64_t status;
+};
+struct BindSize {
+  Size variable;
+  BufferId source;
+};
+struct Allocate {
+  BufferId buffer;
+};
+struct Release {
+  BufferId buffer;
+};
+/// Copies a slot, or shares a counted buffer. A carrier hands its count on.
+struct Assign {
+  BufferId to;
+  BufferId from;
+};
+/// Makes a shared buffer safe to write.
+struct Unshare {
+  BufferId buffer;
+};
+struct If {
+  BufferId condition;
+  Block then_block;
+  Block else_block;
+};
+struct While {
+  BufferId condition;
+  Block body;
+};
+
+struct Step {
+  std::variant<Kernel, Check, Assert, BindSize, Allocate, Release, Assign, Unshare, If, While> action;
+};
+
+/// The buffers that a step touches, with those of the steps inside it.
+struct Uses {
+  std::set<BufferId> reads;
+  std::set<BufferId> writes;
+
+  bool touches(BufferId buffer) const { return reads.contains(buffer) || writes.contains(buffer); }
+  bool must_follow(const Uses& earlier) const;
+};
+Uses uses_of(const Stage& stage);
+Uses uses_of(const Step& step);
+
+/// A variable that the host reads from a call's views or its context.
+struct Input {
+  enum class Field : uint8_t { Extent, Stride, IsPacked, IsGiven, Threads };
+  Size variable;
+  Field field;
+  bool of_result = false;
+  size_t position = 0;
+  size_t axis = 0;
+};
+
+struct Plan {
+  std::string name;
+  std::vector<Input> inputs;
+  std::vector<Check> entry_checks;
+  std::vector<std::pair<Size, Size>> derived_sizes;  // Variables and their values, in order.
+  std::vector<SizeFact> guards;                      // The layouts and size classes that this plan serves.
+  std::vector<Buffer> buffers;
+  Block body;
+  std::vector<std::shared_ptr<const std::vector<std::byte>>> tables;
+  std::vector<tile::Failure> failures;
+
+  Buffer& operator[](BufferId id) { return buffers[static_cast<size_t>(id)]; }
+  const Buffer& operator[](BufferId id) const { return buffers[static_cast<size_t>(id)]; }
+  BufferId add_buffer(Buffer buffer);
+  /// The status that reports it.
+  int64_t add_failure(graph::Message message, Span span);
+
+  /// In elements from the start of the buffer.
+  Size offset_of(const Access& access) const;
+  /// Likewise, but in bits for a packed store.
+  Size offset_of(const Stage& stage, const Store& store) const;
+  /// Whether the stage sees two axes only as `outer * extent + inner`. Buffers without strides do not count.
+  bool walk_as_one(const Stage& stage, const Axis& outer, const Axis& inner) const;
+};
+
+/// Vector instructions for a cast, roughly.
+int cast_cost(DType from, DType to);
+
+void for_each_block(Block& block, const std::function<void(Block&)>& visit);
+void for_each_kernel(Block& block, const std::function<void(Kernel&)>& visit);
+
+std::string to_string(const Plan& plan);
+
+}  // namespace nybble::plan

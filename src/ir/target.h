@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace nybble {
+
+/// What the passes know of the processor. They choose by these abilities, never by its name.
+struct Target {
+  enum class Family : uint8_t { X86, Arm };
+
+  Family family = Family::X86;
+  std::string cpu;       // LLVM's name.
+  std::string features;  // LLVM's list, added to those of the CPU.
+  int vector_bytes = 16;
+  /// The narrowest element that a masked load or store handles, or 0 if there are none.
+  int masked_bytes = 0;
+  bool converts_f16 = false;
+
+  int lanes_of(int element_bytes) const { return vector_bytes / element_bytes; }
+};
+
+}  // namespace nybble

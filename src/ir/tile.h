@@ -1,0 +1,103 @@
+// The tile IR: explicit loops, addresses and vectors, scheduled for one target.
+//
+// A value is a scalar or a vector of up to a few hundred lanes, which may span many registers; the code
+// generator cuts it up. Values are in SSA form and control flow is structured. Whatever changes from one
+// turn of a loop to the next lives in a `Local`. A program is one host function, which checks sizes,
+// allocates and branches, and one task for each fused kernel.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "ir/graph.h"
+#include "ir/primitive.h"
+#include "ir/target.h"
+#include "nybble/dtype.h"
+
+namespace nybble::tile {
+
+enum class Id : uint32_t {};
+
+/// A pointer is a scalar of dtype `handle`. Lanes are a power of two.
+struct Type {
+  DType dtype;
+  int lanes = 1;
+
+  int bytes() const { return dtype.bytes() * lanes; }
+  bool operator==(const Type&) const = default;
+};
+
+enum class Op : uint8_t {
+  // Pure.
+  Constant,   // numbers: one code for all lanes, or one for each.
+  Parameter,  // numbers: its position.
+  Table,      // The address of the program's table numbers[0].
+  Task,       // The address of the program's function numbers[0].
+  Map,        // An elementwise primitive. A zero divisor gives 0.
+  Cast,       // As in the graph. `lower_formats` leaves none.
+  Convert,    // What processors do: integers wrap, or clamp if signed and `mode.saturate`; floats round to
+              // nearest even; a float to an integer truncates, and must fit.
+  Bitcast,    // Between types of equal size.
+  Shuffle,    // Lane i is lane numbers[i] of the operands, laid end to end.
+  Any,        // Whether a lane of a bool vector is set.
+  Offset,     // A pointer plus an i64 count of bytes.
+  Read,       // A load from memory that never changes and is always there.
+
+  // In order. A count is an i64 in [0, lanes]; lanes from it on touch no memory, and load as anything.
+  Local,     // numbers[0] bytes of stack, aligned to 64.
+  Load,      // pointer [, count]
+  Store,     // pointer, value [, count]
+  Stream,    // pointer, value: a store that passes the cache. Aligned to its size, or to a register's.
+  Fence,     // Orders earlier `Stream`s before later stores.
+  Prefetch,  // pointer, which need not be valid
+  Poll,      // pointer: a load of what another thread may change.
+  Call,      // pointer to a C function, arguments
+  For,       // begin, end; numbers: the step. Its value is the counter, and its one block the body.
+  While,     // Two blocks: the test, which leaves its answer in the operand, a bool; and the body.
+  If,        // condition; two blocks.
+  Return,    // an i64 status
+};
+
+using Block = std::vector<Id>;
+
+struct Instruction {
+  Op op;
+  Type type;  // Of no meaning where there is no result.
+  std::vector<Id> operands;
+  std::vector<int64_t> numbers;
+  Primitive primitive = {};
+  CastMode mode = {};
+  std::vector<Block> blocks;
+
+  bool is_pure() const { return op <= Op::Read; }
+  bool operator==(const Instruction&) const = default;
+};
+
+/// Returns an i64 status. Constants belong to no block.
+struct Function {
+  std::string name;
+  std::vector<DType> parameters;
+  std::vector<Instruction> instructions;
+  Block body;
+
+  const Instruction& operator[](Id id) const { return instructions[static_cast<size_t>(id)]; }
+};
+
+/// What a positive status means.
+struct Failure {
+  graph::Message message;
+  Span span;
+};
+
+struct Program {
+  Target target;
+  std::vector<Function> functions;  // The last is the entry.
+  std::vector<std::shared_ptr<const std::vector<std::byte>>> tables;
+  std::vector<Failure> failures;
+};
+
+std::string to_string(const Program& program);
+
+}  // namespace nybble::tile
