@@ -1,0 +1,218 @@
+#include "passes/emit/access.h"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+#include "formats/scalar.h"
+#include "passes/lane_pattern.h"
+
+namespace nybble::emit {
+namespace {
+
+using Pattern = std::vector<int64_t>;
+
+Pattern counting(int lanes) {
+  Pattern pattern(lanes);
+  std::iota(pattern.begin(), pattern.end(), 0);
+  return pattern;
+}
+
+bool is_run(const Pattern& pattern) { return pattern == counting(static_cast<int>(pattern.size())); }
+bool is_uniform(const Pattern& pattern) { return pattern == Pattern(pattern.size(), 0); }
+
+std::optional<Pattern> pattern_of(const Vector& vector, const Size& position) {
+  const auto is_chosen = [&](const auto& entry) { return position.mentions(entry.first); };
+  if (std::ranges::any_of(vector.positions, is_chosen)) return std::nullopt;
+  if (!vector.axis) return Pattern{0};
+  return lane_pattern(position, *vector.axis, vector.first, vector.lanes);
+}
+
+Size at_first(const Vector& vector, const Size& position) {
+  return vector.axis ? position.substitute({{*vector.axis, vector.first}}) : position;
+}
+
+/// Lanes that are out of range repeat the last one that is not.
+Size at_lane(Frame& frame, const Vector& vector, const Size& position, int lane) {
+  Substitution values;
+  values[vector.axis.value()] =
+      vector.first + (vector.count ? frame.name(min(vector.count - 1, lane)) : lane);
+  for (const auto& [variable, chosen] : vector.positions) {
+    if (position.mentions(variable)) values[variable] = frame.name(chosen.lane(lane));
+  }
+  return position.substitute(values);
+}
+
+Value lane_by_lane(Frame& frame, const Vector& vector, const Size& position,
+                   const std::function<Value(const Size&)>& scalar) {
+  std::vector<Value> lanes;
+  lanes.reserve(vector.lanes);
+  for (int lane = 0; lane < vector.lanes; ++lane)
+    lanes.push_back(scalar(at_lane(frame, vector, position, lane)));
+  return frame.builder.concatenate(lanes);
+}
+
+/// Reads exactly the span of the pattern, in equal pieces of which the last overlaps, and picks the lanes.
+Value load_and_shuffle(Frame& frame, plan::BufferId buffer, const Size& start, const Pattern& pattern) {
+  const DType dtype = frame.plan[buffer].dtype;
+  const auto [lowest, highest] = std::ranges::minmax(pattern);
+  const int64_t span = highest - lowest + 1;
+  const int64_t piece =
+      std::min<int64_t>(std::bit_floor(static_cast<uint64_t>(span)), frame.target.lanes_of(dtype.bytes()));
+  const auto piece_start = [&](int64_t number) { return std::min(number * piece, span - piece); };
+  std::vector<Value> pieces;
+  for (int64_t number = 0; number * piece < span; ++number) {
+    pieces.push_back(frame.builder.load({dtype, static_cast<int>(piece)},
+                                        frame.address(buffer, start + lowest + piece_start(number))));
+  }
+  Pattern picks;
+  for (int64_t distance : pattern) {
+    const int64_t number = (distance - lowest) / piece;
+    picks.push_back(number * piece + distance - lowest - piece_start(number));
+  }
+  return frame.builder.shuffle(pieces, picks);
+}
+
+void store_run(Frame& frame, plan::BufferId buffer, const Size& start, Value value, Value count) {
+  constexpr int narrowest_stream = 16;
+  tile::Builder& builder = frame.builder;
+  const Value pointer = frame.address(buffer, start);
+  const int bytes = value.type().bytes();
+  const Value streams = !count && bytes >= narrowest_stream ? frame.streams(buffer) : Value{};
+  if (!streams) {
+    builder.store(pointer, value, count);
+    return;
+  }
+  // One test covers both conditions: where the kernel does not stream, no address passes.
+  const Value forbidden = select(streams, builder.index(std::min(bytes, frame.target.vector_bytes) - 1), -1);
+  builder.branch(
+      equal(pointer.as(i64) & forbidden, 0), [&] { builder.effect(tile::Op::Stream, {{pointer, value}}); },
+      [&] { builder.store(pointer, value); });
+}
+
+/// Joins neighbouring lanes until they fill whole bytes, then closes the gaps.
+void store_packed(Frame& frame, const Vector& vector, const plan::Stage& stage, const Write& write) {
+  const int bits = write.value.dtype().bits();
+  Value codes = write.value.as(u8).spread(vector.lanes);
+  if (vector.count) codes = select(vector.mask(u8), codes, 0);
+  int filled = bits;
+  for (int width = 8; filled % 8 != 0; width *= 2, filled *= 2) {
+    const Value pairs = codes.as(DType::integer(2 * width, false));
+    const int64_t low = (int64_t{1} << filled) - 1;
+    // With room to spare the two halves cannot collide, and one mask does.
+    const Value closed = pairs >> (width - filled);
+    codes = 2 * filled <= width ? (pairs | closed) & ((low << filled) | low)
+                                : (pairs & low) | (closed & (low << filled));
+  }
+  const int bytes = vector.lanes * bits / 8;
+  Pattern picks(std::bit_ceil(static_cast<unsigned>(bytes)));
+  for (int byte = 0; byte < bytes; ++byte) {
+    picks[byte] = byte / (filled / 8) * codes.dtype().bytes() + byte % (filled / 8);
+  }
+  const Value packed = filled == 8 ? codes.convert(u8) : frame.builder.shuffle({{codes.as(u8)}}, picks);
+  Value count = packed.lanes() == bytes ? Value{} : frame.builder.index(bytes);
+  if (vector.count) count = (vector.count * bits + 7) / 8;
+  const Size start = floor_div(at_first(vector, frame.plan.offset_of(stage, *write.store)), 8);
+  store_run(frame, write.store->access.buffer, start, packed, count);
+}
+
+/// Stores the writes as whole vectors, if between them they cover a run of memory once.
+bool store_together(Frame& frame, const Vector& vector, std::span<const Write> writes) {
+  const plan::Store& leader = *writes[0].store;
+  const Size start = at_first(vector, frame.plan.offset_of(leader.access));
+  const Value count = leader.may_overrun ? Value{} : vector.count;
+  const auto ways = static_cast<int64_t>(writes.size());
+  Pattern places;
+  std::vector<Value> values;
+  for (const Write& write : writes) {
+    const Size position = frame.plan.offset_of(write.store->access);
+    const std::optional<Pattern> pattern = pattern_of(vector, position);
+    const std::optional<int64_t> shift = (at_first(vector, position) - start).constant();
+    if (!pattern || !shift) return false;
+    for (int64_t distance : *pattern) places.push_back(*shift + distance);
+    values.push_back(write.value.spread(vector.lanes));
+  }
+  const int64_t lowest = std::ranges::min(places);
+  Pattern picks(places.size(), -1);
+  for (int64_t source = 0; source < std::ssize(places); ++source) {
+    const int64_t place = places[source] - lowest;
+    if (place >= std::ssize(picks) || picks[place] >= 0) return false;
+    // A tail can stop early only if the lanes in range come first.
+    if (count && place / ways != source % vector.lanes) return false;
+    picks[place] = source;
+  }
+  for (int64_t first = 0; first < std::ssize(picks); first += vector.lanes) {
+    const Value piece =
+        frame.builder.shuffle(values, Pattern(picks.begin() + first, picks.begin() + first + vector.lanes));
+    const Value part = count && ways > 1 ? min(max(count * ways - first, 0), vector.lanes) : count;
+    store_run(frame, leader.access.buffer, start + lowest + first, piece, part);
+  }
+  return true;
+}
+
+void scatter(Frame& frame, const Vector& vector, const Write& write) {
+  const Size position = frame.plan.offset_of(write.store->access);
+  const Value value = write.value.spread(vector.lanes);
+  // Backwards, so that the last lane in range overwrites those that were sent to its place.
+  for (int lane = vector.lanes; lane-- > 0;) {
+    frame.builder.store(frame.address(write.store->access.buffer, at_lane(frame, vector, position, lane)),
+                        value.lane(lane));
+  }
+}
+
+}  // namespace
+
+Value Vector::mask(DType dtype) const {
+  const DType counter = DType::integer(8 * dtype.bytes(), true);
+  return count.builder->constants(counter, counting(lanes)) < count.convert(counter);
+}
+
+Value index_value(Frame& frame, const Vector& vector, const Size& position, DType dtype) {
+  const auto scalar = [&](const Size& size) { return frame.size(size).convert(dtype); };
+  std::optional<Pattern> pattern = pattern_of(vector, position);
+  if (!pattern) return lane_by_lane(frame, vector, position, scalar);
+  const Value first = scalar(at_first(vector, position));
+  if (is_uniform(*pattern)) return first;
+  for (int64_t& distance : *pattern) distance = static_cast<int64_t>(from_integer(distance, dtype));
+  return first + frame.builder.constants(dtype, *pattern);
+}
+
+Value load(Frame& frame, const Vector& vector, const plan::Access& access) {
+  const plan::Buffer& buffer = frame.plan[access.buffer];
+  const auto scalar = [&](const Size& offset) {
+    const Value pointer = frame.address(access.buffer, offset);
+    return frame.is_fixed(access.buffer) ? frame.builder.read({buffer.dtype}, pointer)
+                                         : frame.builder.load({buffer.dtype}, pointer);
+  };
+  const Size position = frame.plan.offset_of(access);
+  std::optional<Pattern> pattern = pattern_of(vector, position);
+  if (!pattern || !is_compact(*pattern)) return lane_by_lane(frame, vector, position, scalar);
+
+  const Size start = at_first(vector, position);
+  if (is_uniform(*pattern)) return scalar(start);
+  const bool is_padded = buffer.storage == plan::Storage::Scratch && std::ranges::min(*pattern) == 0;
+  const Value count = is_padded ? Value{} : vector.count;
+  if (is_run(*pattern)) {
+    return frame.builder.load({buffer.dtype, vector.lanes}, frame.address(access.buffer, start), count);
+  }
+  if (count && !count.code()) return lane_by_lane(frame, vector, position, scalar);
+  if (count) std::fill(pattern->begin() + static_cast<ptrdiff_t>(count.code().value()), pattern->end(), 0);
+  return load_and_shuffle(frame, access.buffer, start, *pattern);
+}
+
+void store(Frame& frame, const Vector& vector, const plan::Stage& stage, std::span<const Write> writes) {
+  std::map<plan::BufferId, std::vector<Write>> by_buffer;
+  for (const Write& write : writes) by_buffer[write.store->access.buffer].push_back(write);
+  for (const auto& [buffer, group] : by_buffer) {
+    if (group.size() > 1 && store_together(frame, vector, group)) continue;
+    for (const Write& write : group) {
+      if (write.store->kind == plan::Store::Kind::Packed) {
+        store_packed(frame, vector, stage, write);
+      } else if (!store_together(frame, vector, {&write, 1})) {
+        scatter(frame, vector, write);
+      }
+    }
+  }
+}
+
+}  // namespace nybble::emit

@@ -1,0 +1,36 @@
+// Loads, stores and indices for one vector of a loop. Each takes the cheapest form that the way its position
+// moves across the lanes allows: a scalar, a run of memory, a run and a shuffle, or a lane at a time.
+#pragma once
+
+#include <map>
+#include <span>
+
+#include "passes/emit/frame.h"
+
+namespace nybble::emit {
+
+/// `lanes` steps of an axis from `first`. One with no axis is a single point.
+struct Vector {
+  std::optional<VariableId> axis;
+  Size first;
+  int lanes = 1;
+  Value count;  // Of the lanes that are in range, from 1 up; unset if all are.
+  /// Indices that the data chose, and that differ between lanes.
+  std::map<VariableId, Value> positions;
+
+  /// Which lanes are in range, to select among values of `dtype`. Needs a count.
+  Value mask(DType dtype) const;
+};
+
+/// A scalar if all lanes are alike.
+Value index_value(Frame& frame, const Vector& vector, const Size& position, DType dtype);
+Value load(Frame& frame, const Vector& vector, const plan::Access& access);
+
+struct Write {
+  const plan::Store* store;
+  Value value;
+};
+/// Writes that interleave in one buffer go out as whole vectors.
+void store(Frame& frame, const Vector& vector, const plan::Stage& stage, std::span<const Write> writes);
+
+}  // namespace nybble::emit

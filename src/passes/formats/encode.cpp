@@ -1,0 +1,202 @@
+#include <bit>
+#include <cmath>
+
+#include "formats/scalar.h"
+#include "passes/formats/formats.h"
+
+namespace nybble::formats {
+namespace {
+
+/// A number as `significand * 2^(exponent - bias - fraction_bits)`, with an exponent of at least 1.
+struct Parts {
+  Value significand;  // Unsigned.
+  Value exponent;     // Signed, of the same width.
+  int fraction_bits;
+  int bias;
+  Value is_negative;
+  Value is_infinite;
+  Value is_nan;
+};
+
+Parts parts_of_float(Value source) {
+  const FloatFormat& format = source.dtype().format();
+  const Value bits = source.as(signed_like(source.dtype()));
+  const Value magnitude = bits & low_mask(format.magnitude_bits());
+  const Value exponent = max(magnitude >> format.mantissa_bits, 1);
+  return {
+      .significand = (magnitude - ((exponent - 1) << format.mantissa_bits)).as(unsigned_like(source.dtype())),
+      .exponent = exponent,
+      .fraction_bits = format.mantissa_bits,
+      .bias = format.bias,
+      .is_negative = bits<0, .is_infinite = equal(magnitude, format.infinity_code()), .is_nan = magnitude>
+                         format.infinity_code()};
+}
+
+Parts parts_of_integer(Value source) {
+  constexpr int bias = 2047;  // Puts exponent 1, which zero gets, below every format's range.
+  const Value no = source.builder->constant({boolean}, 0);
+  const Value magnitude = (source.dtype() == i64 ? apply(Primitive::Abs, source) : source).as(u64);
+  const Value zeros = apply(Primitive::CountLeadingZeros, magnitude);
+  return {.significand = magnitude << zeros,
+          .exponent = select(equal(magnitude, 0), 1, (zeros.like(bias + 63) - zeros).as(i64)),
+          .fraction_bits = 63,
+          .bias = bias,
+          .is_negative = source.dtype() == i64 ? source < 0 : no,
+          .is_infinite = no,
+          .is_nan = no};
+}
+
+/// The magnitude's code, as if the format's exponent had no upper limit.
+Value rounded_code(const Request& request, const Parts& parts) {
+  const FloatFormat& format = request.to.format();
+  const DType wide = parts.significand.dtype();
+  const Value& significand = parts.significand;
+  const int least = format.min_exponent() + parts.bias;
+  const Value binade = max(parts.exponent, least);
+  const Value shift = (binade - parts.exponent + (parts.fraction_bits - format.mantissa_bits)).as(wide);
+  const Value kept = significand >> shift;
+  Value code = kept.as(binade.dtype()) + ((binade - least) << format.mantissa_bits);
+  if (!format.has_zero) code = code - (int64_t{1} << format.mantissa_bits);
+
+  // A shift out of range gives 0, so these hold however many bits are dropped.
+  const Value is_inexact = differ(kept << shift, significand);
+  const Value is_past_half = differ((significand >> (shift - 1)) & 1, 0);
+  const auto up_if = [&](Value condition) { return code + condition.convert(code.dtype()); };
+  switch (request.mode.rounding) {
+    case Rounding::NearestEven: {
+      const Value rest = significand & ((shift.like(1) << (shift - 1)) - 1);
+      code = up_if(is_past_half & differ(rest | (code.as(wide) & 1), 0));
+      break;
+    }
+    case Rounding::NearestAway: code = up_if(is_past_half); break;
+    case Rounding::TowardZero: break;
+    case Rounding::Up: code = up_if(is_inexact & ~parts.is_negative); break;
+    case Rounding::Down: code = up_if(is_inexact & parts.is_negative); break;
+    case Rounding::Odd: code = code | is_inexact.convert(code.dtype()); break;
+    case Rounding::Stochastic: {
+      const Value fraction = (significand << (shift.like(32) - shift)) | (significand >> (shift - 32));
+      code = up_if(fraction.convert(u32) > ~request.random);
+      break;
+    }
+  }
+  return format.has_zero ? code : max(code, 0);
+}
+
+/// What an overflow becomes if it does not stop at the largest value.
+uint64_t overflow_code(const Request& request) {
+  const FloatFormat& format = request.to.format();
+  if (request.mode.saturate) return format.max_code();
+  return format.specials == Specials::Ieee ? format.infinity_code() : format.nan_code();
+}
+
+/// Puts the sign on a magnitude's code. NaN has one code, and a format may have no -0.
+Value with_sign(const FloatFormat& format, Value code, Value sign, Value is_nan) {
+  if (format.specials == Specials::NanNegativeZero) sign = select(equal(code, 0), 0, sign);
+  return select(is_nan, format.nan_code(), code | sign);
+}
+
+/// Any format and mode, in integer arithmetic.
+Value encode_parts(const Request& request, const Parts& parts) {
+  const FloatFormat& format = request.to.format();
+  const Rounding rounding = request.mode.rounding;
+  Value code = rounded_code(request, parts);
+
+  Value stops =
+      code.builder->constant({boolean}, rounding == Rounding::TowardZero || rounding == Rounding::Odd);
+  if (rounding == Rounding::Up) stops = parts.is_negative;
+  if (rounding == Rounding::Down) stops = ~parts.is_negative;
+  const Value overflows = ((code > format.max_code()) & ~stops) | parts.is_infinite;
+  code = select(overflows, overflow_code(request), min(code, format.max_code()));
+
+  const bool has_nan = format.specials != Specials::None;
+  Value is_nan = parts.is_nan;
+  if (has_nan && overflow_code(request) == format.nan_code()) is_nan = is_nan | overflows;
+  if (format.is_signed) {
+    const Value sign = select(parts.is_negative, code.like(uint64_t{1} << format.magnitude_bits()), 0);
+    code = with_sign(format, code, sign, is_nan);
+  } else {
+    const Value is_below_zero = parts.is_negative & differ(parts.significand, 0) & ~parts.is_nan;
+    code = select(is_nan, format.nan_code(), code);
+    code = select(is_below_zero, has_nan && !request.mode.saturate ? format.nan_code() : 0, code);
+  }
+  return code.convert(unsigned_like(request.to)).as(request.to);
+}
+
+bool suits_magic_number(const FloatFormat& format, const FloatFormat& from) {
+  const int spare_bits = from.mantissa_bits - format.mantissa_bits;
+  return format.is_signed && format.has_zero && format.mantissa_bits > 0 && format.magnitude_bits() < 16 &&
+         format.min_exponent() >= from.min_exponent() &&
+         format.max_exponent() + 1 + spare_bits < from.max_exponent();
+}
+
+/// Nearest even. Adding a power of two whose last bit is worth one step of the result makes the processor
+/// round, subnormals included, and leaves the count of steps in the low bits. The sign and the special codes
+/// are dealt with after narrowing, where a register holds up to four times as many lanes.
+Value encode_by_magic_number(const Request& request, Value source) {
+  const FloatFormat& format = request.to.format();
+  const FloatFormat& from = source.dtype().format();
+  const DType wide = signed_like(source.dtype());
+  const DType narrow = signed_like(request.to);
+  const int spare_bits = from.mantissa_bits - format.mantissa_bits;
+  const auto exponent_field = [&](int exponent) {
+    return static_cast<int64_t>(exponent + from.bias) << from.mantissa_bits;
+  };
+
+  // Overflow stops at the value that the code after the largest would have.
+  const bool stops = overflow_code(request) == format.max_code();
+  const double step =
+      std::ldexp(1.0, std::max(format.max_exponent(), format.min_exponent()) - format.mantissa_bits);
+  const Value clamped = min(apply(Primitive::Abs, source), format.max_value() + (stops ? 0 : step));
+  const Value binade = max(clamped.as(wide) & from.infinity_code(), exponent_field(format.min_exponent()));
+  const Value magic = binade + (static_cast<int64_t>(spare_bits) << from.mantissa_bits);
+  // For NaN the magic number wraps, and the difference is hugely negative.
+  const Value steps = (clamped + magic.as(source.dtype())).as(wide) - magic;
+  const Value biased = steps + (binade >> spare_bits);
+  const int64_t bias = exponent_field(format.min_exponent()) >> spare_bits;
+  const bool fits_16_bits = bias + static_cast<int64_t>(format.max_code()) < INT16_MAX && narrow == i8;
+  const Value code =
+      (fits_16_bits ? max(biased.convert(i16, true), 0) - bias : biased - bias).convert(narrow, true);
+
+  const bool overflows_to_nan = !stops && format.specials != Specials::Ieee;
+  const DType bits = unsigned_like(request.to);
+  const Value is_nan = overflows_to_nan ? code.as(bits) > format.max_code() : code < 0;
+  const Value top =
+      source.as(wide).convert(narrow, true).as(bits) >> (bits.bits() - 1 - format.magnitude_bits());
+  return with_sign(format, code.as(bits), top & (int64_t{1} << format.magnitude_bits()), is_nan)
+      .as(request.to);
+}
+
+/// Nearest even, by a carry into the kept bits. Subnormals and overflow need nothing more.
+Value encode_by_carry(DType to, Value source) {
+  const int dropped = 23 - to.format().mantissa_bits;
+  const Value bits = source.as(i32);
+  const Value rounded = (bits + low_mask(dropped - 1) + ((bits >> dropped) & 1)) >> dropped;
+  const Value code = select(differ(source, source), to.format().nan_code(), rounded);
+  const Value narrow = code.convert(signed_like(to), true);
+  return (to.bits() == 8 * to.bytes() ? narrow : narrow & low_mask(to.bits())).as(to);
+}
+
+}  // namespace
+
+Value encode(const Request& request, Value source) {
+  if (source.dtype().is_integer()) return encode_parts(request, parts_of_integer(source));
+  const DType to = request.to;
+  const FloatFormat& format = to.format();
+  const bool is_exact = to.is_native() && to.bits() >= source.dtype().bits();
+  if (is_exact || request.mode.rounding == Rounding::NearestEven) {
+    if (is_exact) source = source.convert(to);
+    const auto clamped = [&] {
+      return request.mode.saturate ? min(max(source, -format.max_value()), format.max_value()) : source;
+    };
+    if (to.is_native()) return clamped().convert(to);
+    if (source.dtype() == f32 && is_truncated_f32(format)) return encode_by_carry(to, clamped());
+    if (source.dtype() == f32 && to == f16 && request.target.converts_f16) {
+      return select(differ(source, source), std::nan(""), clamped()).convert(f16);
+    }
+    if (suits_magic_number(format, source.dtype().format())) return encode_by_magic_number(request, source);
+  }
+  if (format.min_exponent() < source.dtype().format().min_exponent()) source = source.convert(f64);
+  return encode_parts(request, parts_of_float(source));
+}
+
+}  // namespace nybble::formats

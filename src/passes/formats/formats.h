@@ -1,0 +1,32 @@
+// Conversions, derived from the rows of the dtype table. `formats/scalar.h` says what each must give.
+#pragma once
+
+#include "ir/tile_builder.h"
+
+namespace nybble::formats {
+
+using tile::Value;
+
+/// What one cast is to do.
+struct Request {
+  const Target& target;
+  DType to;
+  CastMode mode;
+  Value random;  // For stochastic rounding.
+};
+
+/// Any float, exactly, as f32.
+Value decode(const Target& target, Value code);
+/// From f32, f64 or a 64-bit integer, to any float.
+Value encode(const Request& request, Value source);
+
+inline DType signed_like(DType dtype) { return DType::integer(8 * dtype.bytes(), true); }
+inline DType unsigned_like(DType dtype) { return DType::integer(8 * dtype.bytes(), false); }
+inline int64_t low_mask(int bits) { return static_cast<int64_t>((uint64_t{1} << bits) - 1); }
+
+/// Whether its codes are the top bits of f32's, as bf16's are.
+inline bool is_truncated_f32(const FloatFormat& format) {
+  return format == FloatFormat{8, format.mantissa_bits, 127, Specials::Ieee};
+}
+
+}  // namespace nybble::formats

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+#include "passes/passes.h"
+
+namespace nybble {
+
+/// A program for the example call's size class. The call must pass the function's entry checks. If
+/// `plan_text` is not null, it takes the final plan.
+tile::Program lower(const graph::Function& function, const ExampleCall& call, const Target& target,
+                    std::string* plan_text = nullptr);
+
+}  // namespace nybble

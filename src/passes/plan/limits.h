@@ -1,0 +1,28 @@
+// The boundaries of the size classes, in elements. Each costs a compilation to cross, so there are few.
+#pragma once
+
+#include <cstdint>
+
+#include "passes/size_classes.h"
+
+namespace nybble {
+
+/// Rows up to these lengths reduce in narrower vectors.
+constexpr int64_t short_rows[] = {8, 16};
+/// A row of f32 this long stays in a core's own cache, with a scratch copy.
+constexpr int64_t cached_row = 1 << 16;
+/// One this long stays in the shared cache, which is still better than memory if all threads have rows.
+constexpr int64_t longest_fused_row = 1 << 20;
+constexpr int64_t enough_rows = 16;
+/// Columns go a strip at a time, which must be wide enough to stream, so they must be far shorter.
+constexpr int64_t cached_column = 512;
+/// Past this, a reduction of columns is shared out by chunks of rows instead of strips.
+constexpr int64_t longest_whole_column = 8192;
+
+/// Whether one thread should take whole rows of this length through several sweeps.
+inline bool fits_in_cache(SizeClasses& classes, const Size& row, const Size& rows) {
+  return !classes.exceeds(row, cached_row) ||
+         (classes.at_most(row, longest_fused_row) && !classes.at_most(rows, enough_rows - 1));
+}
+
+}  // namespace nybble

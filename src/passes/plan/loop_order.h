@@ -1,0 +1,18 @@
+// Shapes a new stage's loops to the memory that it reads.
+#pragma once
+
+#include "passes/passes.h"
+
+namespace nybble {
+
+/// Undoes reshapes between a stage and its producers by splitting and joining its axes, so that their rows
+/// can be matched: a loop over `j` that reads `scale[j // 32]` becomes two, and reads `scale[block]`.
+void align_axes(const plan::Plan& plan, plan::Stage& stage);
+
+/// Puts innermost the axis that moves fastest in memory, and gives the same order to buffers without one.
+void order_loops(Planning& planning, plan::Stage& stage);
+
+/// Whether it has a packed store. Its last axis must then stay last, and be cut only at whole bytes.
+bool packs(const plan::Stage& stage);
+
+}  // namespace nybble

@@ -1,0 +1,423 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+#include <utility>
+
+#include "passes/passes.h"
+#include "passes/plan/stage_builder.h"
+
+namespace nybble {
+namespace {
+
+using graph::Node;
+using graph::Value;
+using plan::BufferId;
+using plan::ExprId;
+using plan::Storage;
+using plan::Store;
+
+/// Up to this length a reduction is written out, and vectors run across its rows instead.
+constexpr int64_t longest_unrolled = 8;
+
+Shape without(Shape shape, size_t axis) {
+  shape.erase(shape.begin() + static_cast<ptrdiff_t>(axis));
+  return shape;
+}
+
+class PlanMaker {
+ public:
+  PlanMaker(Planning& planning, const graph::Function& function, const ExampleCall& call)
+      : planning_(planning),
+        plan_(planning.plan),
+        function_(function),
+        call_(call),
+        sizes_(planning, function, call),
+        values_{function, sizes_, place_values(function, sizes_, planning.classes)} {}
+
+  void run() {
+    plan_.name = function_.name;
+    for (const plan::Input& input : plan_.inputs) defined_sizes_.insert(input.variable.id());
+    for (const auto& [variable, value] : plan_.derived_sizes) defined_sizes_.insert(variable.id());
+    for (size_t i = 0; i < function_.body.parameters.size(); ++i) add_argument(i);
+    const bool may_fail =
+        std::ranges::any_of(function_.body.nodes, [&](const Node& node) { return can_fail(node); });
+    for (size_t i = 0; i < function_.body.results.size(); ++i) add_result(i, !may_fail);
+
+    block_ = &plan_.body;
+    add_nodes(function_.body);
+    for (size_t i = 0; i < results_.size(); ++i) finish_result(function_.body.results[i], results_[i]);
+  }
+
+ private:
+  template <typename Action>
+  void add(Action action) {
+    block_->push_back({std::move(action)});
+  }
+
+  void add_stage(StageBuilder&& builder) { add(plan::kernel_of(std::move(builder).finish())); }
+
+  /// A destination must stay untouched by a call that fails, so such a call writes to new memory.
+  bool can_fail(const Node& node) const {
+    if (std::holds_alternative<graph::CheckSize>(node.operation)) return !sizes_.is_entry_check(node);
+    return std::holds_alternative<graph::Assert>(node.operation) ||
+           std::holds_alternative<graph::BindSize>(node.operation) ||
+           std::holds_alternative<graph::If>(node.operation) ||
+           std::holds_alternative<graph::Loop>(node.operation) || can_fault(node);
+  }
+
+  bool can_fault(const Node& node) const {
+    if (!fault_of(function_, node) || !values_.placement(node.results[0]).is_used) return false;
+    if (std::holds_alternative<graph::Take>(node.operation)) return true;
+    const Node* divisor = values_.placement(node.operands[1]).node;
+    const auto* literal = divisor != nullptr ? std::get_if<graph::Constant>(&divisor->operation) : nullptr;
+    return literal == nullptr || literal->code == 0;
+  }
+
+  BufferId add_buffer(std::string name, DType dtype, Shape shape, Storage storage, size_t position = 0) {
+    if (name.empty()) name = fmt::format("t{}", plan_.buffers.size());
+    if (shape.empty() && (storage == Storage::Heap || storage == Storage::Carrier)) storage = Storage::Slot;
+    return plan_.add_buffer({std::move(name), dtype, std::move(shape), storage, position});
+  }
+
+  BufferId row_major(BufferId buffer) {
+    if (!plan_[buffer].strides) plan_[buffer].lay_out_row_major();
+    return buffer;
+  }
+
+  BufferId add_temporary(Value value, Storage storage = Storage::Heap) {
+    return add_buffer({}, values_.dtype(value), values_.shape(value), storage);
+  }
+
+  void add_argument(size_t position) {
+    const Value value = function_.body.parameters[position];
+    if (!values_.placement(value).is_used) return;
+    const Layout& layout = call_.arguments[position];
+    const DType dtype = values_.dtype(value);
+    Shape shape = values_.shape(value);
+    Shape strides = sizes_.strides(shape, layout, false, position);
+    const bool is_packed =
+        dtype.bits() < 8 && sizes_.flag(plan::Input::Field::IsPacked, false, position, layout.packed);
+    if (is_packed) {
+      // Rows that start on a byte all have the same pattern of bits, so they can be read as vectors.
+      const int64_t group = 8 / std::gcd(8, dtype.bits());
+      for (Size& stride : strides) {
+        if (planning_.classes.holds(SizeFact::equal(floor_mod(stride, group), 0))) {
+          stride = group * floor_div(stride, group);
+        }
+      }
+      values_.packed_strides[value] = std::exchange(strides, {1});
+      shape = {ceil_div(element_count(shape) * dtype.bits(), 8)};
+    }
+    const BufferId buffer = add_buffer(function_.parameter_names[position], is_packed ? u8 : dtype, shape,
+                                       Storage::Argument, position);
+    plan_[buffer].strides = strides;
+    values_.buffers[value] = buffer;
+  }
+
+  void add_result(size_t position, bool may_use_destination) {
+    const Value value = function_.body.results[position];
+    const std::optional<Layout>& layout = call_.destinations[position];
+    const Shape shape = values_.shape(value);
+    const bool is_given =
+        may_use_destination && sizes_.flag(plan::Input::Field::IsGiven, true, position, layout.has_value());
+    const BufferId buffer = add_buffer(fmt::format("out{}", position), values_.dtype(value), shape,
+                                       is_given ? Storage::Given : Storage::Result, position);
+    if (is_given) plan_[buffer].strides = sizes_.strides(shape, layout.value(), true, position);
+    results_.push_back(buffer);
+  }
+
+  /// Where a value is to be computed: straight into a result, if it is one.
+  BufferId home_of(Value value) {
+    const std::vector<Value>& results = function_.body.results;
+    const auto result = std::ranges::find(results, value);
+    const Placement& placement = values_.placement(value);
+    if (placement.is_carried) return row_major(add_temporary(value));
+    if (result == results.end()) return add_temporary(value);
+    const BufferId buffer = results_[result - results.begin()];
+    if (!std::holds_alternative<graph::Pack>(placement.node->operation)) return buffer;
+    const plan::Buffer& bytes = plan_[row_major(buffer)];
+    return bytes.shape.back() == 1 || bytes.strides.value().back() == 1 ? buffer : add_temporary(value);
+  }
+
+  void write(BufferId buffer, Value value) {
+    StageBuilder stage(planning_, values_);
+    const Shape index = stage.add_axes(values_.shape(value));
+    stage.store({Store::Kind::Each, {buffer, index}, stage.element(value, index)});
+    add_stage(std::move(stage));
+  }
+
+  bool is_counted(Value value) const {
+    const auto found = values_.buffers.find(value);
+    if (found == values_.buffers.end()) return false;
+    const plan::Buffer& buffer = plan_[found->second];
+    return buffer.storage == Storage::Heap && std::ranges::is_sorted(buffer.order);
+  }
+
+  /// The value in a counted, row-major buffer.
+  BufferId counted(Value value) {
+    if (is_counted(value)) return values_.buffers.at(value);
+    const BufferId copy = row_major(add_temporary(value));
+    write(copy, value);
+    return copy;
+  }
+
+  void finish_result(Value value, BufferId result) {
+    if (values_.buffers.at(value) == result) return;
+    if (plan_[result].storage == Storage::Result && is_counted(value)) {
+      add(plan::Assign{row_major(result), values_.buffers.at(value)});
+      add(plan::Unshare{result});
+    } else {
+      write(result, value);
+    }
+  }
+
+  int64_t add_failure(const graph::Message& message, const Span& span) {
+    return plan_.add_failure({message.text, sizes_.resolve(message.sizes)}, span);
+  }
+
+  void add_nodes(const graph::Region& region) {
+    for (const Node& node : region.nodes) {
+      if (can_fault(node)) prepare_fault(node);
+      if (!add_host_node(node) && !node.results.empty()) {
+        const Placement& placement = values_.placement(node.results[0]);
+        if (placement.is_used && placement.in_memory) values_.buffers[node.results[0]] = compute(node);
+      }
+    }
+  }
+
+  void prepare_fault(const Node& node) {
+    const int64_t status = add_failure(fault_of(function_, node).value(), node.span);
+    values_.fault_statuses[&node] = status;
+    if (const auto* take = std::get_if<graph::Take>(&node.operation)) {
+      // A kernel reads element 0 in place of one that is out of range, so there must be one.
+      const Size extent = values_.shape(node.operands[0])[take->axis];
+      const SizeFact fact = SizeFact::less(0, max(extent, 1 - element_count(values_.shape(node.results[0]))));
+      if (!planning_.classes.exceeds(extent, 0)) add(plan::Check{fact, status});
+    }
+  }
+
+  bool add_host_node(const Node& node) {
+    const graph::Operation& operation = node.operation;
+    if (const auto* check = std::get_if<graph::CheckSize>(&operation)) {
+      if (sizes_.is_entry_check(node)) return true;
+      add(plan::Check{{sizes_.resolve(check->fact.size), check->fact.relation},
+                      add_failure(check->message, node.span)});
+    } else if (const auto* assertion = std::get_if<graph::Assert>(&operation)) {
+      add(plan::Assert{values_.buffers.at(node.operands[0]), add_failure(assertion->message, node.span)});
+    } else if (const auto* bind = std::get_if<graph::BindSize>(&operation)) {
+      add(plan::BindSize{bind->variable, values_.buffers.at(node.operands[0])});
+      defined_sizes_.insert(bind->variable.id());
+    } else if (const auto* branch = std::get_if<graph::If>(&operation)) {
+      add_branch(node, *branch);
+    } else if (const auto* loop = std::get_if<graph::Loop>(&operation)) {
+      add_loop(node, *loop);
+    } else {
+      return false;
+    }
+    return true;
+  }
+
+  BufferId compute(const Node& node) {
+    const Value value = node.results[0];
+    const graph::Operation& operation = node.operation;
+    if (const auto* table = std::get_if<graph::Table>(&operation)) {
+      plan_.tables.push_back(table->bytes);
+      return row_major(add_buffer(fmt::format("table{}", plan_.tables.size() - 1), values_.dtype(value),
+                                  values_.shape(value), Storage::Table, plan_.tables.size() - 1));
+    }
+    if (const auto* update = std::get_if<graph::Update>(&operation)) return add_update(node, *update);
+
+    const BufferId buffer = home_of(value);
+    if (const auto* reduce = std::get_if<graph::Reduce>(&operation)) {
+      add_reduction(buffer, node.operands[0], *reduce);
+    } else if (const auto* scan = std::get_if<graph::Scan>(&operation)) {
+      add_sweep({Store::Kind::Scan, {buffer}, {}, scan->combine}, node.operands[0], scan->axis);
+    } else if (std::holds_alternative<graph::Pack>(operation)) {
+      add_sweep({Store::Kind::Packed, {row_major(buffer)}}, node.operands[0],
+                function_.type(value).rank() - 1);
+    } else if (const auto* concatenate = std::get_if<graph::Concatenate>(&operation)) {
+      add_pieces(buffer, node, concatenate->axis);
+    } else {
+      write(buffer, value);
+    }
+    return buffer;
+  }
+
+  /// A stage whose store treats one axis of the operand specially.
+  void add_sweep(Store store, Value operand, size_t axis) {
+    StageBuilder stage(planning_, values_);
+    Shape index;
+    for (const Size& extent : values_.shape(operand))
+      index.push_back(stage.add_axis(extent, index.size() == axis));
+    if (store.kind != Store::Kind::Packed) stage.sweep(index[axis]);
+    store.value = stage.element(operand, index);
+    store.access.index = store.kind == Store::Kind::Reduce ? without(index, axis) : index;
+    stage.store(std::move(store));
+    add_stage(std::move(stage));
+  }
+
+  void add_reduction(BufferId buffer, Value operand, const graph::Reduce& reduce) {
+    const Shape shape = values_.shape(operand);
+    const std::optional<int64_t> length = shape[reduce.axis].constant();
+    if (!length || *length > longest_unrolled) {
+      add_sweep({Store::Kind::Reduce, {buffer}, {}, reduce.combine}, operand, reduce.axis);
+      return;
+    }
+    StageBuilder stage(planning_, values_);
+    const Shape index = stage.add_axes(without(shape, reduce.axis));
+    std::vector<ExprId> lanes;
+    for (int64_t lane = 0; lane < *length; ++lane) {
+      Shape source = index;
+      source.insert(source.begin() + static_cast<ptrdiff_t>(reduce.axis), lane);
+      lanes.push_back(stage.element(operand, source));
+    }
+    for (size_t half = std::bit_ceil(lanes.size()) / 2; half > 0; half /= 2) {
+      for (size_t lane = half; lane < lanes.size(); ++lane) {
+        lanes[lane - half] = stage.map(reduce.combine, {lanes[lane - half], lanes[lane]});
+      }
+      lanes.resize(half);
+    }
+    // All that the identity can change is a sum of -0, so once at the end is as good as once in each lane.
+    const DType dtype = values_.dtype(operand);
+    ExprId total = stage.constant(identity_of(reduce.combine, dtype), dtype);
+    if (!lanes.empty()) {
+      total = reduce.combine == Primitive::Add ? stage.map(reduce.combine, {lanes[0], total}) : lanes[0];
+    }
+    stage.store({Store::Kind::Each, {buffer, index}, total});
+    add_stage(std::move(stage));
+  }
+
+  void add_pieces(BufferId buffer, const Node& node, size_t axis) {
+    const size_t together = has_equal_pieces(function_, node) ? node.operands.size() : 1;
+    if (together == 1) row_major(buffer);
+    Size start;
+    for (size_t first = 0; first < node.operands.size(); first += together) {
+      StageBuilder stage(planning_, values_);
+      const Shape shape = values_.shape(node.operands[first]);
+      const Shape index = stage.add_axes(shape);
+      for (Value piece : std::span(node.operands).subspan(first, together)) {
+        Shape target = index;
+        target[axis] = target[axis] + start;
+        stage.store({Store::Kind::Each, {buffer, target}, stage.element(piece, index)});
+        start = start + shape[axis];
+      }
+      add_stage(std::move(stage));
+    }
+  }
+
+  BufferId add_update(const Node& node, const graph::Update& update) {
+    const BufferId buffer = row_major(add_temporary(node.results[0]));
+    if (is_counted(node.operands[0])) {
+      add(plan::Assign{buffer, values_.buffers.at(node.operands[0])});
+      add(plan::Unshare{buffer});
+    } else {
+      write(buffer, node.operands[0]);
+    }
+    StageBuilder stage(planning_, values_);
+    const Shape index = stage.add_axes(values_.shape(node.operands[1]));
+    const Shape target = substitute(sizes_.resolve(update.target), bind_axes(update.axes, index));
+    stage.store({Store::Kind::Each, {buffer, target}, stage.element(node.operands[1], index)});
+    add_stage(std::move(stage));
+    return buffer;
+  }
+
+  /// What takes one value into or out of a region: its buffer, and the extents that can change.
+  struct Carrier {
+    BufferId buffer;
+    std::map<size_t, BufferId> extents;
+  };
+
+  bool is_new_size(const Size& extent) const {
+    return extent.as_variable() && !defined_sizes_.contains(extent.id());
+  }
+
+  /// `receivers` are the values that it will become.
+  Carrier add_carrier(std::initializer_list<Value> receivers) {
+    Carrier carrier{row_major(add_temporary(*receivers.begin(), Storage::Carrier))};
+    for (Value receiver : receivers) {
+      const Shape shape = values_.shape(receiver);
+      for (size_t axis = 0; axis < shape.size(); ++axis) {
+        if (!is_new_size(shape[axis]) || carrier.extents.contains(axis)) continue;
+        carrier.extents[axis] = row_major(add_buffer({}, i64, {}, Storage::Slot));
+      }
+    }
+    return carrier;
+  }
+
+  void send(Value value, const Carrier& carrier) {
+    if (function_.type(value).rank() == 0) {
+      write(carrier.buffer, value);
+      return;
+    }
+    for (const auto& [axis, slot] : carrier.extents) {
+      StageBuilder stage(planning_, values_);
+      stage.store({Store::Kind::Each, {slot}, stage.size(values_.shape(value)[axis], i64)});
+      add_stage(std::move(stage));
+    }
+    add(plan::Assign{carrier.buffer, counted(value)});
+  }
+
+  void receive(Value value, const Carrier& carrier) {
+    const Shape shape = values_.shape(value);
+    for (const auto& [axis, slot] : carrier.extents) {
+      if (!is_new_size(shape[axis])) continue;
+      add(plan::BindSize{shape[axis], slot});
+      defined_sizes_.insert(shape[axis].id());
+    }
+    const BufferId buffer = values_.buffers[value] = row_major(add_temporary(value));
+    add(plan::Assign{buffer, carrier.buffer});
+  }
+
+  /// `carriers` take the region's results. Its parameters come from the last of them.
+  plan::Block add_region(const graph::Region& region, std::span<const Carrier> carriers) {
+    plan::Block block;
+    plan::Block* const outer = std::exchange(block_, &block);
+    const std::set<VariableId> outer_sizes = defined_sizes_;
+    const auto incoming = carriers.last(region.parameters.size());
+    for (size_t i = 0; i < incoming.size(); ++i) receive(region.parameters[i], incoming[i]);
+    add_nodes(region);
+    for (size_t i = 0; i < carriers.size(); ++i) send(region.results[i], carriers[i]);
+    defined_sizes_ = outer_sizes;
+    block_ = outer;
+    return block;
+  }
+
+  void add_branch(const Node& node, const graph::If& branch) {
+    std::vector<Carrier> carriers;
+    carriers.reserve(node.results.size());
+    for (Value result : node.results) carriers.push_back(add_carrier({result}));
+    add(plan::If{values_.buffers.at(node.operands[0]), add_region(branch.then_region, carriers),
+                 add_region(branch.else_region, carriers)});
+    for (size_t i = 0; i < carriers.size(); ++i) receive(node.results[i], carriers[i]);
+  }
+
+  void add_loop(const Node& node, const graph::Loop& loop) {
+    std::vector<Carrier> carriers{add_carrier({node.operands[0]})};
+    for (size_t i = 0; i < node.results.size(); ++i) {
+      carriers.push_back(add_carrier({loop.body.parameters[i], node.results[i]}));
+    }
+    for (size_t i = 0; i < carriers.size(); ++i) send(node.operands[i], carriers[i]);
+    add(plan::While{carriers[0].buffer, add_region(loop.body, carriers)});
+    for (size_t i = 0; i < node.results.size(); ++i) receive(node.results[i], carriers[i + 1]);
+  }
+
+  Planning& planning_;
+  plan::Plan& plan_;
+  const graph::Function& function_;
+  const ExampleCall& call_;
+  Specialisation sizes_;
+  ValueMap values_;
+  plan::Block* block_ = nullptr;
+  std::vector<BufferId> results_;
+  std::set<VariableId> defined_sizes_;
+};
+
+}  // namespace
+
+void make_plan(Planning& planning, const graph::Function& function, const ExampleCall& call) {
+  PlanMaker(planning, function, call).run();
+}
+
+}  // namespace nybble

@@ -1,0 +1,211 @@
+#include "passes/plan/stage_builder.h"
+
+#include <numeric>
+
+#include "nybble/error.h"
+#include "passes/plan/loop_order.h"
+
+namespace nybble {
+namespace {
+
+using plan::Expr;
+using plan::ExprId;
+
+/// The index into `from` of the element that a reshape to `to` puts at `index`.
+Shape reshaped_index(const Shape& index, const Shape& to, const Shape& from) {
+  const auto moving_axes = [](const Shape& shape) {
+    std::vector<size_t> axes;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (shape[axis] != 1) axes.push_back(axis);
+    }
+    return axes;
+  };
+  std::vector<size_t> outer = moving_axes(to);
+  std::vector<size_t> inner = moving_axes(from);
+  Shape source(from.size());
+  // Axes that the reshape leaves alone keep their plain indices, which fusion looks for.
+  while (!outer.empty() && !inner.empty() && to[outer.front()] == from[inner.front()]) {
+    source[inner.front()] = index[outer.front()];
+    outer.erase(outer.begin());
+    inner.erase(inner.begin());
+  }
+  while (!outer.empty() && !inner.empty() && to[outer.back()] == from[inner.back()]) {
+    source[inner.back()] = index[outer.back()];
+    outer.pop_back();
+    inner.pop_back();
+  }
+  Size flat;
+  for (size_t axis : outer) flat = flat * to[axis] + index[axis];
+  for (size_t i = inner.size(); i-- > 0;) {
+    const Size rest = i == 0 ? Size(0) : floor_div(flat, from[inner[i]]);
+    source[inner[i]] = flat - rest * from[inner[i]];
+    flat = rest;
+  }
+  return source;
+}
+
+DType unsigned_like(DType dtype) { return DType::integer(8 * dtype.bytes(), false); }
+
+}  // namespace
+
+Substitution bind_axes(const Shape& axes, const Shape& index) {
+  Substitution bound;
+  for (size_t i = 0; i < axes.size(); ++i) bound[axes[i].id()] = index[i];
+  return bound;
+}
+
+Size StageBuilder::add_axis(const Size& extent, bool essential) {
+  if (extent == 1 && !essential) return 0;
+  const size_t count = stage_.axes.size();
+  const std::string name = count < 6 ? std::string(1, "ijklpq"[count]) : "i" + std::to_string(count);
+  // An index below 1 would simplify to 0.
+  stage_.axes.push_back({Size::index(name, extent == 1 ? Size(2) : extent), extent});
+  return stage_.axes.back().variable;
+}
+
+Shape StageBuilder::add_axes(const Shape& shape) {
+  Shape index;
+  for (const Size& extent : shape) index.push_back(add_axis(extent));
+  return index;
+}
+
+ExprId StageBuilder::size(const Size& value, DType dtype) {
+  return stage_.add({.kind = Expr::Kind::Index, .dtype = dtype, .size = value});
+}
+
+ExprId StageBuilder::constant(uint64_t code, DType dtype) {
+  return stage_.add({.kind = Expr::Kind::Constant, .dtype = dtype, .code = code});
+}
+
+ExprId StageBuilder::map(Primitive primitive, std::vector<ExprId> operands, int64_t status) {
+  const DType dtype = row_of(primitive).gives_bool ? boolean : stage_[operands.back()].dtype;
+  return stage_.add({.kind = Expr::Kind::Map,
+                     .dtype = dtype,
+                     .operands = std::move(operands),
+                     .primitive = primitive,
+                     .status = status});
+}
+
+ExprId StageBuilder::cast(ExprId value, DType dtype) {
+  return stage_.add({.kind = Expr::Kind::Cast, .dtype = dtype, .operands = {value}});
+}
+
+ExprId StageBuilder::bitcast(ExprId value, DType dtype) {
+  if (stage_[value].dtype == dtype) return value;
+  if (stage_[value].dtype.is_bool()) return bitcast(cast(value, u8), dtype);
+  return stage_.add({.kind = Expr::Kind::Bitcast, .dtype = dtype, .operands = {value}});
+}
+
+ExprId StageBuilder::low_bits(ExprId value, DType dtype) {
+  if (dtype.bits() < 8 * dtype.bytes()) {
+    const DType wide = unsigned_like(dtype);
+    value = map(Primitive::And, {bitcast(value, wide), constant((uint64_t{1} << dtype.bits()) - 1, wide)});
+  }
+  return bitcast(value, dtype);
+}
+
+ExprId StageBuilder::load(plan::BufferId buffer, const Shape& index) {
+  const plan::Buffer& source = planning_.plan[buffer];
+  const ExprId value =
+      stage_.add({.kind = Expr::Kind::Load, .dtype = source.dtype, .access = {buffer, index}});
+  // The caller's memory may hold anything in the spare bits.
+  return source.storage == plan::Storage::Argument ? low_bits(value, source.dtype) : value;
+}
+
+ExprId StageBuilder::packed_element(const Size& position, DType dtype, const ByteReader& byte_at) {
+  // Shifts by a count that differs between lanes exist for 32-bit lanes, which decoding wants anyway.
+  const Size first_bit = position * dtype.bits();
+  ExprId window = cast(byte_at(floor_div(first_bit, 8)), u32);
+  if (8 % dtype.bits() != 0) {
+    const ExprId last = cast(byte_at(floor_div(first_bit + dtype.bits() - 1, 8)), u32);
+    window = map(Primitive::Or, {window, map(Primitive::ShiftLeft, {last, constant(8, u32)})});
+  }
+  const ExprId shifted = map(Primitive::ShiftRight, {window, size(floor_mod(first_bit, 8), u32)});
+  const ExprId code = map(Primitive::And, {shifted, constant((1U << dtype.bits()) - 1, u32)});
+  return bitcast(cast(code, u8), dtype);
+}
+
+ExprId StageBuilder::element(graph::Value value, const Shape& index) {
+  const std::pair key{value, values_.function.type(value).rank() == 0 ? Shape{} : index};
+  if (auto known = elements_.find(key); known != elements_.end()) return known->second;
+
+  const auto buffer = values_.buffers.find(value);
+  const auto packed = values_.packed_strides.find(value);
+  ExprId result{};
+  if (buffer == values_.buffers.end()) {
+    result = compute(*values_.placement(value).node, key.second);
+  } else if (packed == values_.packed_strides.end()) {
+    result = load(buffer->second, key.second);
+  } else {
+    const Size position =
+        std::inner_product(key.second.begin(), key.second.end(), packed->second.begin(), Size());
+    result = packed_element(position, values_.dtype(value),
+                            [&](const Size& byte) { return load(buffer->second, {byte}); });
+  }
+  return elements_[key] = result;
+}
+
+ExprId StageBuilder::take(const graph::Node& node, size_t axis, const Shape& index) {
+  const auto first = index.begin() + static_cast<ptrdiff_t>(axis);
+  const auto last = first + static_cast<ptrdiff_t>(values_.function.type(node.operands[1]).rank());
+  const Size extent = values_.shape(node.operands[0])[axis];
+  const Size position = Size::index("p" + std::to_string(stage_.body.size()), extent);
+  stage_.add({.kind = Expr::Kind::Position,
+              .dtype = i64,
+              .operands = {element(node.operands[1], Shape(first, last))},
+              .size = extent,
+              .variable = position,
+              .status = values_.fault_statuses.at(&node)});
+  Shape source(index.begin(), first);
+  source.push_back(position);
+  source.insert(source.end(), last, index.end());
+  return element(node.operands[0], source);
+}
+
+ExprId StageBuilder::compute(const graph::Node& node, const Shape& index) {
+  const graph::Operation& operation = node.operation;
+  const DType dtype = values_.dtype(node.results[0]);
+  if (const auto* literal = std::get_if<graph::Constant>(&operation)) return constant(literal->code, dtype);
+  if (const auto* counter = std::get_if<graph::Index>(&operation)) {
+    const Size value = values_.sizes.resolve(counter->value).substitute(bind_axes(counter->axes, index));
+    return dtype.is_native() ? size(value, dtype) : cast(size(value, i8), dtype);
+  }
+  if (const auto* reindex = std::get_if<graph::Reindex>(&operation)) {
+    return element(node.operands[0],
+                   substitute(values_.sizes.resolve(reindex->source), bind_axes(reindex->axes, index)));
+  }
+  if (std::holds_alternative<graph::Reshape>(operation)) {
+    return element(node.operands[0],
+                   reshaped_index(index, values_.shape(node.results[0]), values_.shape(node.operands[0])));
+  }
+  if (const auto* gather = std::get_if<graph::Take>(&operation)) return take(node, gather->axis, index);
+  if (std::holds_alternative<graph::Unpack>(operation)) {
+    return packed_element(index.back(), dtype, [&](const Size& byte) {
+      Shape source = index;
+      source.back() = byte;
+      return element(node.operands[0], source);
+    });
+  }
+
+  std::vector<ExprId> operands;
+  operands.reserve(node.operands.size());
+  for (graph::Value operand : node.operands) operands.push_back(element(operand, index));
+  if (const auto* elementwise = std::get_if<graph::Map>(&operation)) {
+    const auto status = values_.fault_statuses.find(&node);
+    return map(elementwise->primitive, operands, status == values_.fault_statuses.end() ? 0 : status->second);
+  }
+  if (const auto* conversion = std::get_if<graph::Cast>(&operation)) {
+    return stage_.add(
+        {.kind = Expr::Kind::Cast, .dtype = dtype, .operands = operands, .mode = conversion->mode});
+  }
+  if (std::holds_alternative<graph::Bitcast>(operation)) return low_bits(operands[0], dtype);
+  throw InternalError("an operation that needs memory was inlined");
+}
+
+plan::Stage StageBuilder::finish() && {
+  align_axes(planning_.plan, stage_);
+  order_loops(planning_, stage_);
+  return std::move(stage_);
+}
+
+}  // namespace nybble

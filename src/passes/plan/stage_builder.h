@@ -1,0 +1,68 @@
+// Builds one stage, by inlining graph values down to those that are in memory.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "passes/plan/placement.h"
+
+namespace nybble {
+
+/// Where the values of a graph are, so far.
+struct ValueMap {
+  const graph::Function& function;
+  Specialisation& sizes;
+  std::vector<Placement> placements;
+  std::map<graph::Value, plan::BufferId> buffers{};
+  /// For a packed argument, whose buffer is its bytes: the strides of its elements.
+  std::map<graph::Value, Shape> packed_strides{};
+  std::map<const graph::Node*, int64_t> fault_statuses{};
+
+  const Placement& placement(graph::Value value) const { return placements[static_cast<size_t>(value)]; }
+  Shape shape(graph::Value value) const { return sizes.resolve(function.type(value).shape); }
+  /// An opaque handle moves as an integer.
+  DType dtype(graph::Value value) const {
+    return function.type(value).dtype == handle ? u64 : function.type(value).dtype;
+  }
+};
+
+Substitution bind_axes(const Shape& axes, const Shape& index);
+
+class StageBuilder {
+ public:
+  StageBuilder(Planning& planning, ValueMap& values) : planning_(planning), values_(values) {}
+
+  /// Adds a loop, and gives its index. A unit axis needs none, unless it is `essential`.
+  Size add_axis(const Size& extent, bool essential = false);
+  Shape add_axes(const Shape& shape);
+  void sweep(const Size& axis) { stage_.swept = axis.id(); }
+
+  plan::ExprId element(graph::Value value, const Shape& index);
+  plan::ExprId load(plan::BufferId buffer, const Shape& index);
+  plan::ExprId size(const Size& value, DType dtype);
+  plan::ExprId constant(uint64_t code, DType dtype);
+  plan::ExprId map(Primitive primitive, std::vector<plan::ExprId> operands, int64_t status = 0);
+  void store(plan::Store store) { stage_.stores.push_back(std::move(store)); }
+
+  /// Orders the loops by the layouts that are known, and lays out the new buffers to match.
+  plan::Stage finish() &&;
+
+ private:
+  using ByteReader = std::function<plan::ExprId(const Size&)>;
+
+  plan::ExprId compute(const graph::Node& node, const Shape& index);
+  plan::ExprId take(const graph::Node& node, size_t axis, const Shape& index);
+  plan::ExprId cast(plan::ExprId value, DType dtype);
+  plan::ExprId bitcast(plan::ExprId value, DType dtype);
+  /// Reads the low bits of a value as a code of `dtype`.
+  plan::ExprId low_bits(plan::ExprId value, DType dtype);
+  plan::ExprId packed_element(const Size& position, DType dtype, const ByteReader& byte_at);
+
+  Planning& planning_;
+  ValueMap& values_;
+  plan::Stage stage_;
+  std::map<std::pair<graph::Value, Shape>, plan::ExprId> elements_;
+};
+
+}  // namespace nybble

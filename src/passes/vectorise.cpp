@@ -1,0 +1,163 @@
+#include <algorithm>
+#include <bit>
+#include <map>
+
+#include "ir/order.h"
+#include "passes/lane_pattern.h"
+#include "passes/passes.h"
+#include "passes/plan/limits.h"
+#include "passes/plan/loop_order.h"
+
+namespace nybble {
+namespace {
+
+using plan::Axis;
+using plan::Stage;
+using plan::Store;
+
+/// Eight elements of any width fill whole bytes.
+constexpr int fewest_packed_lanes = 8;
+/// A reduction of rows up to this length spends much of its time folding lanes, so rows share that work.
+constexpr int64_t longest_shared_fold = 256;
+
+class Vectoriser {
+ public:
+  Vectoriser(Planning& planning, const plan::Tiling& tiling, Stage& stage)
+      : planning_(planning), plan_(planning.plan), tiling_(tiling), stage_(stage) {}
+
+  void run() {
+    int widest = 4;
+    for (const plan::Expr& expr : stage_.body) widest = std::max(widest, expr.dtype.bytes());
+    register_lanes_ = planning_.target.lanes_of(widest);
+    if (packs(stage_)) register_lanes_ = std::max(register_lanes_, fewest_packed_lanes);
+
+    while (join_last_axes()) {
+    }
+    if (stage_.axes.back().variable.id() != stage_.swept) {
+      choose_for_map();
+    } else if (std::ranges::any_of(stage_.stores,
+                                   [](const Store& s) { return s.kind == Store::Kind::Reduce; })) {
+      choose_for_row_reduction();
+    }
+  }
+
+ private:
+  /// Four registers at once fill one with bytes, and hide latency. A long body does that by itself.
+  int preferred_lanes() const {
+    const int cost = stage_.cost();
+    return register_lanes_ * (cost <= 64 ? 4 : cost <= 128 ? 2 : 1);
+  }
+
+  bool moves_in_vectors(const Stage& stage, int lanes) const {
+    const VariableId axis = stage.axes.back().variable.id();
+    const Size first = lanes * Size::variable("vector");
+    const auto is_regular = [&](const Size& position, bool needs_compact) {
+      const auto pattern = lane_pattern(position, axis, first, lanes);
+      return pattern && (!needs_compact || is_compact(*pattern));
+    };
+    const auto reads_well = [&](const plan::Expr& expr) {
+      if (expr.kind == plan::Expr::Kind::Load) return is_regular(plan_.offset_of(expr.access), true);
+      if (expr.kind == plan::Expr::Kind::Index) return is_regular(expr.size, false);
+      return expr.kind != plan::Expr::Kind::Position;
+    };
+    const auto writes_well = [&](const Store& store) {
+      const Size step = plan_.offset_of(stage, store).coefficient_of(axis).value_or(0);
+      if (store.kind == Store::Kind::Packed) return step == stage[store.value].dtype.bits();
+      return step.constant() && step != 0;
+    };
+    return std::ranges::all_of(stage.body, reads_well) && std::ranges::all_of(stage.stores, writes_well);
+  }
+
+  bool join_last_axes() {
+    if (stage_.axes.size() < 2) return false;
+    const Axis outer = stage_.axes.end()[-2];
+    const Axis inner = stage_.axes.back();
+    if (outer.variable.id() == stage_.swept || inner.variable.id() == stage_.swept) return false;
+
+    const Size extent = outer.extent * inner.extent;
+    const Size joined = Size::index(outer.variable.to_string() + inner.variable.to_string(), extent);
+    Stage stage = stage_;
+    stage.axes.pop_back();
+    stage.axes.back() = {joined, extent};
+    if (plan_.walk_as_one(stage_, outer, inner)) {
+      stage.substitute({{outer.variable.id(), 0}, {inner.variable.id(), joined}});
+    } else {
+      // A block shorter than a vector joins its neighbours if shuffles can spread what differs between them.
+      const int64_t block = inner.extent.constant().value_or(0);
+      if (block < 2 || block >= preferred_lanes() || preferred_lanes() % block != 0) return false;
+      stage.substitute(
+          {{outer.variable.id(), floor_div(joined, block)}, {inner.variable.id(), floor_mod(joined, block)}});
+      if (!moves_in_vectors(stage, preferred_lanes())) return false;
+    }
+    stage_ = std::move(stage);
+    return true;
+  }
+
+  void choose_for_map() {
+    const Size& extent = stage_.axes.back().extent;
+    plan::Lanes& lanes = stage_.lanes;
+    lanes.tail = register_lanes_;
+    lanes.main = moves_in_vectors(stage_, preferred_lanes()) ? preferred_lanes() : register_lanes_;
+    const bool is_per_row = extent == tiling_.length && tiling_.granule == 1;
+    const std::optional<int64_t> most = (is_per_row ? tiling_.tile : extent).constant();
+    if (most) {
+      while (lanes.main > *most && lanes.main >= lanes.tail) lanes.main /= 2;
+    }
+    if (lanes.main < lanes.tail || (is_per_row && !most)) lanes.main = 0;
+  }
+
+  void choose_for_row_reduction() {
+    const Size& extent = stage_.axes.back().extent;
+    plan::Lanes& lanes = stage_.lanes;
+    lanes.main = lanes.tail = reduction_lanes;
+    const auto* const limit = std::ranges::find_if(
+        short_rows, [&](int64_t most) { return planning_.classes.at_most(extent, most); });
+    const bool is_short = limit != std::end(short_rows);
+    if (is_short) {
+      lanes.tail = static_cast<int>(*limit);
+      lanes.main = extent == *limit ? lanes.tail : 0;
+    }
+    if (stage_.axes.size() > 1 &&
+        (is_short || extent.constant().value_or(INT64_MAX) <= longest_shared_fold)) {
+      lanes.rows_together = planning_.target.lanes_of(4);
+    }
+  }
+
+  Planning& planning_;
+  const plan::Plan& plan_;
+  const plan::Tiling& tiling_;
+  Stage& stage_;
+  int register_lanes_ = 1;
+};
+
+/// A buffer's only store may finish its last vector if every row of it starts a new one.
+void allow_overruns(const plan::Plan& plan, plan::Kernel& kernel) {
+  std::map<plan::BufferId, int> stores;
+  for (const Stage& stage : kernel.stages) {
+    for (const Store& store : stage.stores) ++stores[store.access.buffer];
+  }
+  for (Stage& stage : kernel.stages) {
+    for (Store& store : stage.stores) {
+      if (plan[store.access.buffer].storage != plan::Storage::Scratch || stage.axes.empty()) continue;
+      if (stores[store.access.buffer] > 1 || store.kind == Store::Kind::Packed) continue;
+      const bool is_across = store.reduces() && stage.lanes.rows_together > 1;
+      const Size& axis = stage.axes.end()[is_across ? -2 : -1].variable;
+      const Size row_start = plan.offset_of(store.access) - axis;
+      store.may_overrun = !row_start.mentions(axis.id()) &&
+                          exact_div(row_start, is_across ? stage.lanes.rows_together : stage.lanes.tail);
+    }
+  }
+}
+
+}  // namespace
+
+void vectorise(Planning& planning) {
+  plan::for_each_kernel(planning.plan.body, [&](plan::Kernel& kernel) {
+    for (Stage& stage : kernel.stages) {
+      if (!stage.axes.empty()) Vectoriser(planning, kernel.tiling.value(), stage).run();
+    }
+    allow_overruns(planning.plan, kernel);
+  });
+}
+
+}  // namespace nybble
