@@ -103,7 +103,8 @@ struct Update {
   std::vector<Size> axes;    // One `Size::index` for each axis of operand 1.
   std::vector<Size> target;  // One for each axis of the result.
 };
-/// From `n` elements of under 8 bits on the last axis to ceil(n * bits / 8) of u8: low bits first, then zeros.
+/// From `n` elements of under 8 bits on the last axis to ceil(n * bits / 8) of u8: low bits first, then
+/// zeros.
 struct Pack {};
 /// The reverse. The result's type says how many elements to read from each row.
 struct Unpack {};
@@ -152,8 +153,9 @@ struct Loop {
   Region body;
 };
 
-using Operation = std::variant<Constant, Table, Index, Map, Cast, Bitcast, Reindex, Reshape, Concatenate, Take,
-                               Update, Pack, Unpack, Reduce, Scan, LetSize, BindSize, CheckSize, Assert, If, Loop>;
+using Operation =
+    std::variant<Constant, Table, Index, Map, Cast, Bitcast, Reindex, Reshape, Concatenate, Take, Update,
+                 Pack, Unpack, Reduce, Scan, LetSize, BindSize, CheckSize, Assert, If, Loop>;
 
 struct Node {
   Operation operation;
@@ -175,6 +177,9 @@ struct Function {
   Value add_value(TensorType type);
 };
 
+/// Those of an `If` or a `Loop`; other nodes have none.
+std::vector<const Region*> regions_of(const Node& node);
+
 std::string to_string(const TensorType& type);
 std::string to_string(const Function& function);
 
@@ -185,7 +190,13 @@ void verify(const Function& function);
 /// outside any branch or loop, fails.
 SizeValues entry_sizes(const Function& function, std::span<const std::span<const int64_t>> argument_shapes);
 
-/// The words of a `CallError`, which the interpreter and generated code share. `values` are the message's sizes.
+/// Every variable must have a value. Throws `CallError` if the arithmetic overflows.
+int64_t value_of(const Size& size, const SizeValues& sizes);
+/// Throws the `CallError` that has this message.
+[[noreturn]] void fail(const Message& message, const Span& span, const SizeValues& sizes);
+
+/// The words of a `CallError`, which the interpreter and generated code share. `values` are the message's
+/// sizes.
 std::string describe_failure(const Message& message, const Span& span, std::span<const int64_t> values);
 /// What `Take`, `FloorDiv` or `Mod` reports when it meets a fault; empty for a node that cannot.
 std::optional<Message> fault_of(const Function& function, const Node& node);
