@@ -98,4 +98,5 @@ def sigmoid(x):
     """1 / (1 + e**-x), within 4 ulps."""
     v = _widened(x)
     # Scaling both sides of the quotient keeps the denominator finite while the result is subnormal.
-    return _narrowed(2.0**-64 / _logistic_denominator(ny.maximum(v, _pick(v, (-105.0, -746.0))), -64), x.dtype)
+    v = ny.maximum(v, _pick(v, (-105.0, -746.0)))
+    return _narrowed(2.0**-64 / _logistic_denominator(v, -64), x.dtype)

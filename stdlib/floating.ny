@@ -88,7 +88,7 @@ def _ordered_sum(large, small):
 
 
 def frexp(x):
-    """The pair (m, e) with x = m * 2**e and 0.5 <= abs(m) < 1; e is i32. Zero, infinity and NaN give (x, 0)."""
+    """The pair (m, e) with x = m * 2**e and 0.5 <= abs(m) < 1; e is i32. Zero, inf and NaN give (x, 0)."""
     v = _widened(x)
     size = ny.abs(v)
     m, e = _split(size, 0.5)

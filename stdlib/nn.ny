@@ -81,7 +81,7 @@ def _gelu_erf(x):
 
 
 def gelu(x, approximate="none"):
-    """x times the standard normal distribution function of x, or with approximate="tanh" its usual estimate."""
+    """x times the normal distribution function of x, or with approximate="tanh" its usual estimate."""
     assert approximate == "none" or approximate == "tanh", 'approximate must be "none" or "tanh"'
     if approximate == "tanh":
         return _narrowed(_gelu_tanh(_widened(x)), x.dtype)

@@ -58,8 +58,8 @@ void check(const std::string& file) {
 void run(const Call& call, const RunOptions& options) {
   const Kernel kernel = compile_file(call.file).kernel(call.entry);
   const std::vector<Argument> arguments = read_arguments(kernel, call.inputs);
-  Outputs outputs(options.outputs);
-  outputs.write(options.interpret ? kernel.interpret(arguments) : kernel.call(arguments));
+  check_outputs(options.outputs);
+  write_outputs(options.outputs, options.interpret ? kernel.interpret(arguments) : kernel.call(arguments));
 }
 
 void explain(const Call& call, const ExplainOptions& options) {

@@ -3,10 +3,12 @@
 #include <fmt/format.h>
 
 #include <cstring>
+#include <deque>
 #include <filesystem>
 #include <set>
 #include <vector>
 
+#include "nybble/checkpoint.h"
 #include "nybble/error.h"
 
 namespace nybble::cli {
@@ -45,7 +47,7 @@ void flatten(const Value& value, const std::string& path, std::vector<NamedTenso
 
 }  // namespace
 
-Outputs::Outputs(std::span<const std::string> paths) {
+void check_outputs(std::span<const std::string> paths) {
   std::set<std::filesystem::path> seen;
   for (const std::filesystem::path path : paths) {
     if (!is_npy(path) && path.extension() != ".safetensors") {
@@ -54,32 +56,33 @@ Outputs::Outputs(std::span<const std::string> paths) {
     if (!seen.insert(absolute(path).lexically_normal()).second) {
       throw FileError(fmt::format("{}: it is given as an output twice", path.string()));
     }
-    files_.emplace_back(path);
+    const OutputFile probe(path);
   }
 }
 
-void Outputs::write(const Value& result) {
+void write_outputs(std::span<const std::string> paths, const Value& result) {
+  std::deque<OutputFile> files(paths.begin(), paths.end());
   std::vector<NamedTensor> tensors;
   flatten(result, "", tensors);
-  const bool together = files_.size() == 1 && !is_npy(files_.front().path());
+  const bool together = files.size() == 1 && !is_npy(files.front().path());
   if (together) {
-    write_safetensors(files_.front(), tensors);
-  } else if (tensors.size() != files_.size()) {
+    write_safetensors(files.front(), tensors);
+  } else if (tensors.size() != files.size()) {
     throw Error(fmt::format(
         "the kernel returns {} tensors, but -o names {}; give one .safetensors file, or one -o for each",
-        tensors.size(), files_.size()));
+        tensors.size(), files.size()));
   } else {
     for (size_t i = 0; i < tensors.size(); ++i) {
-      if (is_npy(files_[i].path())) {
-        write_npy(files_[i], tensors[i].tensor);
+      if (is_npy(files[i].path())) {
+        write_npy(files[i], tensors[i].tensor);
       } else {
-        write_safetensors(files_[i], {&tensors[i], 1});
+        write_safetensors(files[i], {&tensors[i], 1});
       }
     }
   }
-  for (OutputFile& file : files_) file.commit();
+  for (OutputFile& file : files) file.commit();
   for (size_t i = 0; i < tensors.size(); ++i) {
-    const std::filesystem::path& path = files_[together ? 0 : i].path();
+    const std::filesystem::path& path = files[together ? 0 : i].path();
     fmt::print("{}{} {}\n", path.string(), is_npy(path) ? "" : ":" + tensors[i].name,
                tensors[i].tensor.type());
   }

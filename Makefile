@@ -1,0 +1,62 @@
+# On Debian 12 each target installs the packages it lacks, and leaves a working .venv/bin/python and
+# .venv/bin/nybble that use the build in build/.
+
+PYTHON ?= python3
+# Options for `make bench`, such as BENCH="--rows softmax --peers torch".
+BENCH ?=
+
+BUILD_PACKAGES := ca-certificates ccache clang-22 cmake g++ libcli11-dev libfmt-dev libgtest-dev libzstd-dev \
+	lld-22 llvm-22-dev ninja-build nlohmann-json3-dev python3-dev python3-venv zlib1g-dev
+LINT_PACKAGES := clang-format-22 clang-tidy-22
+BENCH_PACKAGES := libjemalloc2
+
+INSTALL_DEBIAN := sh tools/install_debian_packages.sh
+VENV := $(CURDIR)/.venv
+BIN := .venv/bin
+FIND_CPP := find include python src tests -name '*.cpp'
+
+.PHONY: demo test bench lint build system
+.NOTPARALLEL:
+
+demo: build
+	@$(BIN)/python examples/demo.py
+
+test: build .venv/installed-test
+	cmake --build --preset default
+	ctest --test-dir build --output-on-failure --parallel "$$(nproc)"
+	$(BIN)/python -m pytest
+
+bench: build .venv/installed-peers
+	@$(INSTALL_DEBIAN) $(BENCH_PACKAGES)
+	@$(BIN)/python -m bench $(BENCH)
+
+lint: build .venv/installed-lint
+	@$(INSTALL_DEBIAN) $(LINT_PACKAGES)
+	$(FIND_CPP) -o -name '*.h' | xargs clang-format-22 --dry-run --Werror
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	$(FIND_CPP) | xargs -n 1 -P "$$(nproc)" clang-tidy-22 -p build --quiet
+
+build: build/build.ninja
+	cmake --build --preset default --target nybble_python nybble_cli
+	@ln -sf ../../build/nybble $(BIN)/nybble
+	@echo "$(CURDIR)/build/python" > "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/nybble.pth"
+
+build/build.ninja: .venv/installed-build CMakePresets.json | system
+	cmake --preset default "-DPython_EXECUTABLE=$(VENV)/bin/python"
+	@touch $@
+
+system:
+	@$(INSTALL_DEBIAN) $(BUILD_PACKAGES)
+
+# pip has read dependency groups since 25.1.
+.venv/installed-pip: | system
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet "pip>=25.1"
+	@touch $@
+
+# One for each of pyproject.toml's dependency groups.
+.venv/installed-%: pyproject.toml .venv/installed-pip
+	$(BIN)/python -m pip install --quiet --no-compile --group $*
+	@touch $@

@@ -1,0 +1,1 @@
+"""Times nybble beside its peers. `python -m bench --help` lists the options."""

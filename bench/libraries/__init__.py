@@ -1,0 +1,36 @@
+"""One module for each library that is timed. Each is imported only in that library's own process."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bench.workloads import Array
+
+Function = Callable[..., Any]
+
+NYBBLE = "nybble"
+PEERS = ("torch", "jax", "numba", "numpy")
+MEMORY = "memory"
+
+
+def _bind_arrays(function: Function, inputs: Sequence[Any]) -> Callable[[], Any]:
+    return functools.partial(function, *inputs)
+
+
+@dataclass(frozen=True)
+class Library:
+    version: str
+    implementations: Callable[[str], Mapping[str, Function]]
+    """The ways in which it can run a workload, by name."""
+    bind: Callable[[Function, Sequence[Any]], Callable[[], Any]] = _bind_arrays
+    """Converts NumPy inputs, and gives the call to time. That call returns only when its result is ready."""
+    to_numpy: Callable[[Any], Array] = np.asarray
+    counters: Callable[[], Mapping[str, int]] = dict
+
+
+def by_workload(variants: Mapping[str, Mapping[str, Function]]) -> Callable[[str], dict[str, Function]]:
+    """From a table of workloads for each variant."""
+    return lambda workload: {name: table[workload] for name, table in variants.items() if workload in table}

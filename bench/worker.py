@@ -1,0 +1,124 @@
+"""Runs one library in a process of its own, so that no other library's threads spin while it is timed."""
+
+import ctypes.util
+import gc
+import importlib
+import multiprocessing
+import os
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+
+from bench.libraries import Library
+from bench.workloads import WORKLOADS, Array, Case
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+
+SAMPLED_ROWS = 64
+LEAST_SAMPLES, ENOUGH_SAMPLES = 3, 15
+LEAST_SAMPLE_SECONDS = 1e-4
+POOL_SPIN_SECONDS = 0.02
+
+_library: Library
+_calls: dict[str, Callable[[], Any]] = {}
+
+
+def level_the_field(threads: int) -> None:
+    """Gives every later worker the same CPUs, and an allocator that reuses memory on huge pages."""
+    allocator = ctypes.util.find_library("jemalloc")
+    if allocator is None:
+        raise SystemExit(
+            "The peers need jemalloc to do their best: install libjemalloc2, as `make bench` does."
+        )
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
+    os.environ["LD_PRELOAD"] = allocator
+    os.environ["MALLOC_CONF"] = "thp:always,dirty_decay_ms:-1,muzzy_decay_ms:-1,oversize_threshold:0"
+    os.environ["OMP_PROC_BIND"] = (
+        "true"  # Two threads that wake on one core spin away each other's time slices.
+    )
+    os.environ["JAX_PLATFORMS"] = "cpu"
+    os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = str(threads)
+    os.environ["NYBBLE_THREADS"] = os.environ["NUMBA_NUM_THREADS"] = str(threads)
+
+
+class Worker(ProcessPoolExecutor):
+    def __init__(self, library: str) -> None:
+        super().__init__(1, multiprocessing.get_context("spawn"), _load, (library,))
+
+    def run(
+        self, job: Callable[Parameters, Result], *args: Parameters.args, **kwargs: Parameters.kwargs
+    ) -> Result:
+        """Runs one of the functions below, and waits until the library's threads have gone to sleep."""
+        result = self.submit(job, *args, **kwargs).result()
+        time.sleep(POOL_SPIN_SECONDS)
+        return result
+
+
+def sample(result: Any, to_numpy: Callable[[Any], Array] = np.asarray) -> list[Array]:
+    """Rows from all over each array of a result, the first and last among them."""
+    arrays = [to_numpy(part) for part in (result if isinstance(result, tuple) else [result])]
+    return [a if a.ndim < 2 else a[np.linspace(0, len(a) - 1, SAMPLED_ROWS, dtype=int)] for a in arrays]
+
+
+def _load(library: str) -> None:
+    global _library
+    _library = importlib.import_module(f"bench.libraries.with_{library}").LIBRARY
+
+
+def version() -> str:
+    return _library.version
+
+
+def prepare(workload: str, case: Case) -> dict[str, list[Array] | str]:
+    """Compiles each variant, and gives a sample of its result, or why there is none."""
+    _calls.clear()
+    inputs = WORKLOADS[workload].inputs(case)
+    outcomes: dict[str, list[Array] | str] = {}
+    for variant, function in _library.implementations(workload).items():
+        try:
+            _calls[variant] = _library.bind(function, inputs)
+            outcomes[variant] = sample(_calls[variant](), _library.to_numpy)
+        except Exception as error:  # One peer's failure should not cost the rest of the table.
+            outcomes[variant] = f"{type(error).__name__}: {error}".splitlines()[0]
+    return outcomes
+
+
+def _seconds_per_call(call: Callable[[], Any], repeats: int = 1) -> float:
+    start = time.perf_counter()
+    for _ in range(repeats):
+        call()
+    return (time.perf_counter() - start) / repeats
+
+
+def measure(variant: str, budget: float) -> float:
+    """The median time of a prepared call, with the allocation and release of its result."""
+    call = _calls[variant]
+    gc.disable()
+    _seconds_per_call(call)
+    repeats = max(int(LEAST_SAMPLE_SECONDS / _seconds_per_call(call)), 1)
+    samples: list[float] = []
+    spent = 0.0
+    while len(samples) < LEAST_SAMPLES or spent < budget * (1 if len(samples) >= ENOUGH_SAMPLES else 2):
+        samples.append(_seconds_per_call(call, repeats))
+        spent += samples[-1] * repeats
+    gc.enable()
+    return statistics.median(samples)
+
+
+def first_calls(workload: str, cases: list[Case]) -> list[tuple[float, Mapping[str, int]]]:
+    """For each case in turn, the time of the first call and what it added to the library's counters."""
+    start = time.perf_counter()
+    (function,) = _library.implementations(workload).values()
+    parsing = time.perf_counter() - start
+    figures: list[tuple[float, Mapping[str, int]]] = []
+    for case in cases:
+        call = _library.bind(function, WORKLOADS[workload].inputs(case))
+        before = _library.counters()
+        seconds = _seconds_per_call(call) + (0 if figures else parsing)
+        figures.append((seconds, {name: count - before[name] for name, count in _library.counters().items()}))
+    return figures

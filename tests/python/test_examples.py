@@ -1,0 +1,53 @@
+"""The examples, run as a user runs them."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
+from safetensors.numpy import save_file
+
+import nybble as ny
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def run_example(name, *arguments):
+    environment = os.environ | {"PYTHONPATH": str(Path(ny.__file__).parents[1])}
+    command = [sys.executable, EXAMPLES / name, *arguments]
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def test_demo_agrees_with_numpy():
+    output = run_example("demo.py")
+    same, total = (int(n.replace(",", "")) for n in re.search(r"same bytes +(\S+) of (\S+)", output).groups())
+    assert same > 0.9999 * total
+    assert re.search(r"nybble +[\d.]+ ms.*\nNumPy +[\d.]+ ms", output)
+
+
+def test_real_weights_match_ml_dtypes():
+    try:
+        hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", "model.safetensors")
+    except (HfHubHTTPError, LocalEntryNotFoundError) as error:
+        pytest.skip(f"the model cannot be downloaded: {error}")
+    output = run_example("quantize_weights.py")
+    assert "40 of 40 matrices match ml_dtypes byte for byte" in output
+    errors = [float(percent) for percent in re.findall(r"([\d.]+)%", output)]
+    assert len(errors) == 40
+    assert 0 < min(errors) <= max(errors) < 100 / 16  # Half a step of three mantissa bits.
+
+
+def test_awkward_weights_match_ml_dtypes(tmp_path):
+    weights = np.random.default_rng(0).standard_t(2, (33, 77)).astype(np.float32)
+    weights[3] = 0
+    weights[4] *= 1e-40
+    tensors = {"single": weights, "half": weights.astype(np.float16), "ids": np.ones((2, 2), np.int64)}
+    save_file(tensors, tmp_path / "model.safetensors")
+    assert "2 of 2 matrices match" in run_example("quantize_weights.py", tmp_path / "model.safetensors")
