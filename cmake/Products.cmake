@@ -36,6 +36,7 @@ if(native_sources AND nanobind_folder AND Python_NumPy_FOUND)
   target_link_libraries(nybble_python PRIVATE nybble Python::NumPy)
   set_target_properties(nybble_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package_folder})
   install(TARGETS nybble_python LIBRARY DESTINATION nybble)
+  install(FILES python/nybble_command.py DESTINATION .)
 
   file(GLOB python_sources CONFIGURE_DEPENDS python/nybble/*.py python/nybble/*.pyi python/nybble/py.typed)
   file(MAKE_DIRECTORY ${package_folder})

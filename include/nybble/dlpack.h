@@ -11,6 +11,9 @@
 
 namespace nybble {
 
+/// Throws `CallError` unless the CPU can read the device's memory.
+NYBBLE_API void check_device(DLDevice device);
+
 /// Lanes become a last axis, except that pairs of 4-bit elements double the last axis. `flags` are DLPack's.
 /// Throws `CallError` for memory that the CPU cannot read, or an unknown data type.
 NYBBLE_API Tensor from_dlpack(const DLTensor& tensor, uint64_t flags = 0, std::shared_ptr<void> owner = {});
@@ -22,6 +25,7 @@ NYBBLE_API Tensor from_dlpack(DLManagedTensor* tensor);
 NYBBLE_API bool has_pairs(const Tensor& tensor);
 
 struct ExportOptions {
+  bool packed = false;    // Pack elements of under 8 bits, rather than flag them as padded.
   bool as_pairs = false;  // Two lanes and half the last axis, as in PyTorch. Needs `has_pairs`.
   bool copy = false;      // Copy even where the layout could be shared.
 };

@@ -1,0 +1,103 @@
+// What the files of the extension share.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string_view>
+
+#include "nybble/dlpack.h"
+#include "nybble/error.h"
+#include "nybble/kernel.h"
+
+namespace nybble::python {
+
+namespace nb = nanobind;
+
+/// The library whose tensors the caller uses, and so gets back.
+enum class Framework : uint8_t { Other, NumPy, Torch, Jax };
+
+/// `ny.Tensor`. It passes on its framework, so a chain of calls through FP6 ends in the caller's type.
+struct HostTensor {
+  Tensor tensor;
+  Framework framework;
+};
+
+/// What a Python object is needed for.
+enum class Role : uint8_t { Argument, Out, Capture };
+
+// errors.cpp
+
+void bind_errors(nb::module_& module);
+/// Sets Python's error from the exception being handled.
+void raise_in_python() noexcept;
+/// Throws the error as a `CallError` if it is one, so that the argument's name can be added.
+[[noreturn]] void rethrow(nb::python_error& error);
+
+/// Calls a function of `nybble._hooks`, where all that is rare or slow is written.
+template <class... Arguments>
+nb::object call_hook(const char* name, Arguments&&... arguments) {
+  try {
+    return nb::module_::import_("nybble._hooks").attr(name)(std::forward<Arguments>(arguments)...);
+  } catch (nb::python_error& error) {
+    rethrow(error);
+  }
+}
+
+// values.cpp
+
+class Importer {
+ public:
+  explicit Importer(Role role) : role_(role) {}
+
+  /// Unless `must_own`, the tensors borrow from `object`. Throws `CallError`.
+  Value convert(nb::handle object, bool must_own = false, int depth = 0);
+  /// That of the first tensor with one, or NumPy if there was no tensor.
+  Framework framework() const { return framework_.value_or(Framework::NumPy); }
+
+ private:
+  Value convert_sequence(nb::handle sequence, bool must_own, int depth);
+  void note(Framework framework);
+
+  Role role_;
+  std::optional<Framework> framework_;
+};
+
+/// Where `out` has a tensor, that object is the result.
+nb::object to_python(const Value& value, Framework framework, nb::handle out = nb::none());
+std::string_view text_of(nb::handle string);
+/// A reference that any thread may drop, even after Python has shut down.
+std::shared_ptr<void> owner_of(nb::handle object);
+void bind_constants(nb::module_& module);
+
+// numpy.cpp
+
+void import_numpy();
+/// Empty unless `object` is a plain array that strides in whole, native-order elements can describe.
+std::optional<Tensor> from_numpy(nb::handle object, bool must_own);
+/// Null if NumPy and ml_dtypes lack the dtype.
+nb::object to_numpy(const Tensor& tensor);
+
+// torch.cpp: DLPack's C exchange API.
+
+/// Empty unless `object` is a plain tensor on the CPU whose export says all there is to say of it.
+std::optional<Tensor> from_torch(nb::handle object, bool must_own);
+/// Null if PyTorch lacks the dtype.
+nb::object to_torch(const Tensor& tensor);
+
+// tensors.cpp
+
+nb::object capsule_of(DLManagedTensorVersioned* tensor);
+
+// kernels.cpp
+
+/// Null if `object` is no kernel. A decorated function is defined on first use.
+const Kernel* kernel_of(nb::handle object);
+
+void bind_dtypes(nb::module_& module);
+void bind_tensors(nb::module_& module);
+void bind_kernels(nb::module_& module);
+
+}  // namespace nybble::python

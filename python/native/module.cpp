@@ -1,0 +1,27 @@
+#include "bridge.h"
+#include "nybble/process.h"
+
+NB_MODULE(_native, module) {
+  using namespace nybble;
+  using namespace nybble::python;
+
+  // Results may outlive the interpreter inside other libraries' tensors.
+  nb::set_leak_warnings(false);
+  import_numpy();
+  bind_errors(module);
+  bind_dtypes(module);
+  bind_constants(module);
+  bind_tensors(module);
+  bind_kernels(module);
+
+  module.def("statistics", [] {
+    Statistics now = statistics();
+    return nb::make_tuple(now.instantiations, now.compilations, now.allocations, now.live_bytes,
+                          now.cached_bytes);
+  });
+  module.def("release_cached_memory", release_cached_memory,
+             "Returns the memory that is kept for reuse to the system.");
+  module.def("thread_count", thread_count, "The most threads that a call made now would use.");
+  module.def("set_thread_count", set_thread_count, nb::arg("count"),
+             "Acts as NYBBLE_THREADS does; 0 restores the default.");
+}

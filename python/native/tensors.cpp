@@ -1,0 +1,162 @@
+// `ny.Tensor`, and DLPack's capsules.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+
+#include "bridge.h"
+
+namespace nybble::python {
+namespace {
+
+using namespace nb::literals;
+using Pair = std::pair<int, int>;
+
+constexpr Pair cpu_device{kDLCPU, 0};
+
+template <class Managed>
+struct Capsule {
+  static constexpr bool is_versioned = std::same_as<Managed, DLManagedTensorVersioned>;
+  static constexpr const char* name = is_versioned ? "dltensor_versioned" : "dltensor";
+  static constexpr const char* used_name = is_versioned ? "used_dltensor_versioned" : "used_dltensor";
+
+  /// Null if the capsule is of the other kind, or a consumer has taken the tensor.
+  static Managed* unclaimed(PyObject* capsule) {
+    return PyCapsule_IsValid(capsule, name) ? static_cast<Managed*>(PyCapsule_GetPointer(capsule, name))
+                                            : nullptr;
+  }
+
+  static Managed* claim(nb::handle capsule) {
+    Managed* tensor = unclaimed(capsule.ptr());
+    if (tensor) PyCapsule_SetName(capsule.ptr(), used_name);
+    return tensor;
+  }
+
+  static nb::object wrap(Managed* tensor) {
+    PyObject* capsule = PyCapsule_New(tensor, name, [](PyObject* self) {
+      nb::error_scope keep_pending_error;
+      if (Managed* left = unclaimed(self)) left->deleter(left);
+    });
+    if (capsule) return nb::steal(capsule);
+    tensor->deleter(tensor);
+    throw nb::python_error();
+  }
+};
+
+HostTensor from_capsule(nb::handle capsule) {
+  if (auto* tensor = Capsule<DLManagedTensorVersioned>::claim(capsule)) return {from_dlpack(tensor)};
+  if (auto* tensor = Capsule<DLManagedTensor>::claim(capsule)) return {from_dlpack(tensor)};
+  throw CallError("this is not a DLPack capsule, or its tensor has been taken already");
+}
+
+HostTensor wrap(nb::handle object, std::optional<DType> dtype, std::optional<Framework> framework) {
+  Importer importer(Role::Argument);
+  Tensor tensor = importer.convert(object, true).tensor();
+  if (dtype && *dtype != tensor.dtype()) {
+    if (tensor.element_bits() != (tensor.is_packed() ? dtype->bits() : 8 * dtype->bytes())) {
+      throw CallError("cannot view " + tensor.type() + " as " + std::string(dtype->name()) +
+                      ": their elements differ in width");
+    }
+    tensor = Tensor(*dtype, tensor.data(), tensor.shape(), tensor.strides(), tensor.owner(),
+                    {.packed = tensor.is_packed(), .read_only = tensor.is_read_only()});
+  }
+  return {tensor, framework.value_or(importer.framework())};
+}
+
+nb::object to_capsule(const HostTensor& self, nb::handle stream, std::optional<Pair> max_version,
+                      std::optional<Pair> device, std::optional<bool> copy) {
+  // The protocol asks for this class of error.
+  if (!stream.is_none()) throw nb::buffer_error("a tensor on the CPU has no stream");
+  if (device.value_or(cpu_device) != cpu_device)
+    throw nb::buffer_error("a tensor can be exported only to the CPU");
+  // The flag for padded elements came with version 1.1.
+  ExportOptions options{.packed = max_version < Pair{1, 1}, .copy = copy.value_or(false)};
+  bool is_versioned = max_version && max_version->first >= 1;
+  try {
+    nb::object capsule;
+    void* data = nullptr;
+    auto give = [&]<class Managed>(Managed* tensor) {
+      data = tensor->dl_tensor.data;
+      capsule = Capsule<Managed>::wrap(tensor);
+    };
+    is_versioned ? give(to_dlpack(self.tensor, options)) : give(to_legacy_dlpack(self.tensor, options));
+    if (copy == false && data && data != self.tensor.data())
+      throw Error("this layout cannot be exported without a copy");
+    return capsule;
+  } catch (const Error& error) {
+    throw nb::buffer_error(error.what());
+  }
+}
+
+nb::object numpy_of(const HostTensor& self) {
+  if (nb::object array = to_numpy(self.tensor)) return array;
+  throw CallError("NumPy has no dtype for " + self.tensor.type() +
+                  "; cast it, as in ny.f32(x), or view its codes with ny.Tensor(x, ny.u" +
+                  std::to_string(self.tensor.element_bits()) + ")");
+}
+
+nb::tuple tuple_of(std::span<const int64_t> numbers) {
+  nb::list items;
+  for (int64_t number : numbers) items.append(number);
+  return nb::tuple(items);
+}
+
+}  // namespace
+
+nb::object capsule_of(DLManagedTensorVersioned* tensor) {
+  return Capsule<DLManagedTensorVersioned>::wrap(tensor);
+}
+
+void bind_tensors(nb::module_& module) {
+  nb::enum_<Framework>(module, "Framework")
+      .value("OTHER", Framework::Other)
+      .value("NUMPY", Framework::NumPy)
+      .value("TORCH", Framework::Torch)
+      .value("JAX", Framework::Jax);
+
+  nb::class_<HostTensor>(module, "Tensor", "A view of host memory, in any of nybble's dtypes.")
+      .def(
+          "__init__",
+          [](HostTensor* self, nb::handle source, std::optional<DType> dtype) {
+            new (self) HostTensor(wrap(source, dtype, std::nullopt));
+          },
+          "source"_a, "dtype"_a = nb::none(),
+          "Views any tensor without a copy. `dtype` reads the same bits as another type of the same width.")
+      .def_prop_ro("dtype", [](const HostTensor& self) { return self.tensor.dtype(); })
+      .def_prop_ro("shape", [](const HostTensor& self) { return tuple_of(self.tensor.shape()); })
+      .def_prop_ro(
+          "strides", [](const HostTensor& self) { return tuple_of(self.tensor.strides()); }, "In elements.")
+      .def_prop_ro("ndim", [](const HostTensor& self) { return self.tensor.rank(); })
+      .def_prop_ro("size", [](const HostTensor& self) { return self.tensor.element_count(); })
+      .def_prop_ro("packed", [](const HostTensor& self) { return self.tensor.is_packed(); })
+      .def_prop_ro("read_only", [](const HostTensor& self) { return self.tensor.is_read_only(); })
+      .def(
+          "copy",
+          [](const HostTensor& self, bool packed) {
+            return HostTensor{self.tensor.copy(packed), self.framework};
+          },
+          nb::kw_only(), "packed"_a = false,
+          "A row-major copy. If `packed`, elements of under 8 bits share bytes.")
+      .def("numpy", numpy_of, "A NumPy array of the same memory, or a copy if the tensor is packed.")
+      .def(
+          "__array__",
+          [](const HostTensor& self, nb::handle dtype, nb::handle copy) {
+            if (self.tensor.is_packed() && copy.is(Py_False)) throw nb::value_error("unpacking needs a copy");
+            return nb::module_::import_("numpy").attr("asarray")(numpy_of(self), dtype, "copy"_a = copy);
+          },
+          "dtype"_a = nb::none(), "copy"_a = nb::none())
+      .def("tolist", [](const HostTensor& self) { return numpy_of(self).attr("tolist")(); })
+      .def("item", [](const HostTensor& self) { return numpy_of(self).attr("item")(); })
+      .def("__bool__", [](const HostTensor& self) { return nb::bool_(numpy_of(self)); })
+      .def("__int__", [](const HostTensor& self) { return nb::int_(numpy_of(self)); })
+      .def("__float__", [](const HostTensor& self) { return nb::float_(numpy_of(self)); })
+      .def("__dlpack__", to_capsule, nb::kw_only(), "stream"_a = nb::none(), "max_version"_a = nb::none(),
+           "dl_device"_a = nb::none(), "copy"_a = nb::none())
+      .def("__dlpack_device__", [](const HostTensor&) { return cpu_device; })
+      .def("__repr__", [](const HostTensor& self) { return "<nybble.Tensor " + self.tensor.type() + ">"; });
+
+  module.def("check_device", [](int type, int id) { check_device({static_cast<DLDeviceType>(type), id}); });
+  module.def("from_capsule", from_capsule);
+  module.def("wrap", wrap, "source"_a, "dtype"_a = nb::none(), "framework"_a = nb::none());
+}
+
+}  // namespace nybble::python

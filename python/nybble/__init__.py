@@ -1,0 +1,52 @@
+"""A compiler for tensor kernels in which narrow floats are real types.
+
+Every function of the language, such as `cast`, `softmax` or `sum`, is an attribute of this module, and works
+both inside a kernel and directly on NumPy, PyTorch and JAX tensors.
+"""
+
+from math import e, inf, nan, pi
+from typing import Any
+
+from . import _kernel, _native
+from ._dtypes import FloatInfo, TensorType, TypeVar, dtype, finfo, float_format
+from ._hooks import from_dlpack
+from ._kernel import Kernel, Module, compile, kernel
+from ._native import (
+    CallError,
+    CompileError,
+    DataType,
+    DType,
+    Error,
+    FileError,
+    InternalError,
+    Tensor,
+    release_cached_memory,
+    set_thread_count,
+    thread_count,
+)
+from ._statistics import Statistics, statistics
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "CallError", "CompileError", "DType", "DataType", "Error", "FileError", "FloatInfo", "InternalError",
+    "Kernel", "Module", "Statistics", "Tensor", "TensorType", "TypeVar", "compile", "dtype", "e", "finfo",
+    "float_format", "from_dlpack", "inf", "kernel", "nan", "newaxis", "pi", "release_cached_memory",
+    "set_thread_count", "statistics", "thread_count",
+]  # fmt: skip
+
+newaxis = None
+
+_BUILT_IN_DTYPES = {each.name: each for each in _native.built_in_dtypes()}
+globals().update(_BUILT_IN_DTYPES)
+
+
+def __getattr__(name: str) -> Any:
+    # The standard library is parsed on first use, which keeps the import quick.
+    if name.startswith("_") or name not in _native.library_names():
+        raise AttributeError(f"module 'nybble' has no attribute {name!r}")
+    return globals().setdefault(name, _kernel.library_kernel(name))
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *_BUILT_IN_DTYPES, *_native.library_names()})

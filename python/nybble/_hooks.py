@@ -1,0 +1,190 @@
+"""What the extension calls for all that is too rare or too slow to be worth C++.
+
+PyTorch and JAX are only ever taken from `sys.modules`: a caller who holds their tensors has imported them.
+"""
+
+import numbers
+import sys
+import types
+from typing import Any
+
+import numpy as np
+
+from . import _dtypes, _native
+from ._dtypes import TensorType, TypeVar
+from ._kernel import library_kernel
+from ._native import CallError, Constant, DType, Error, Framework, Role, Tensor
+from ._records import is_record_class, make_record, record_type
+
+__all__ = ["make_record", "record_type"]
+
+tensor_type = TensorType.of
+
+
+def cast(value: object, dtype: DType, **options: object) -> Any:
+    return library_kernel("cast")(value, dtype, **options)
+
+
+def adapt(value: Any, role: Role) -> object:
+    """Something that the extension can convert, in place of a value that it cannot."""
+    torch, jax = sys.modules.get("torch"), sys.modules.get("jax")
+    if isinstance(value, np.ndarray | np.generic):
+        return _from_numpy(value, role)
+    if torch and isinstance(value, torch.Tensor):
+        return _from_torch(torch, value, role)
+    if jax and isinstance(value, jax.Array):
+        return _from_jax(jax, value, role)
+    if type(value).__name__ == "PyCapsule":
+        return _native.from_capsule(value)
+    if hasattr(type(value), "__dlpack__"):
+        return _by_protocol(value)
+    constant = _compile_time_value(value)
+    if constant is not None:
+        return constant
+    if role == Role.CAPTURE:
+        return Constant.unusable(_describe(value))
+    raise CallError(f"{_describe(value)} is not a tensor, a number or anything else that kernels take")
+
+
+def from_dlpack(source: object) -> Tensor:
+    """Views any tensor, or takes a DLPack capsule, without a copy."""
+    return Tensor(source)
+
+
+def _compile_time_value(value: Any) -> object:
+    if value is ...:
+        return Constant.ellipsis()
+    if isinstance(value, TypeVar):
+        return Constant.dtype_variable(value.name)
+    if isinstance(value, TensorType):
+        return Constant.tensor_type(value.element, [_axis(axis) for axis in value.axes])
+    if is_record_class(value):
+        return Constant.record_class(record_type(value))
+    if isinstance(value, types.ModuleType) and value.__name__ in ("nybble", "math", "typing"):
+        return Constant.module(value.__name__)
+    if isinstance(value, float | complex):  # A subclass.
+        return float(value) if isinstance(value, float) else complex(value)
+    if isinstance(value, _native.DataType) or _dtypes.foreign_dtype_name(value):
+        return element_dtype(value)
+    return None
+
+
+def _axis(axis: object) -> object:
+    return int(axis) if isinstance(axis, numbers.Integral) else axis
+
+
+def _describe(value: object) -> str:
+    if isinstance(value, types.ModuleType):
+        return f"the module {value.__name__}"
+    if isinstance(value, types.FunctionType):
+        return f"the Python function {value.__name__} (which lacks @ny.kernel)"
+    return f"a Python {type(value).__name__}"
+
+
+def _by_protocol(value: Any) -> Tensor:
+    try:
+        # Asking a device's tensor for a capsule could synchronise or copy.
+        if hasattr(value, "__dlpack_device__"):
+            _native.check_device(*map(int, value.__dlpack_device__()))
+        try:
+            capsule = value.__dlpack__(max_version=(1, 3))
+        except TypeError:
+            capsule = value.__dlpack__()
+    except CallError:
+        raise
+    except Exception as error:
+        raise CallError(f"the tensor cannot be exported by DLPack: {error}") from error
+    return _native.from_capsule(capsule)
+
+
+# NumPy
+
+
+def element_dtype(foreign: object) -> DType:
+    try:
+        return _dtypes.dtype(foreign)
+    except Error:
+        raise CallError(f"nybble has no dtype for {foreign}") from None
+
+
+def numpy_dtype(dtype: DType) -> np.dtype[Any] | None:
+    name = dtype._numpy_name
+    if not name:
+        return None
+    if hasattr(np, name):
+        return np.dtype(name)
+    import ml_dtypes
+
+    scalar_type: type[np.generic] = getattr(ml_dtypes, name)
+    return np.dtype(scalar_type)
+
+
+def _from_numpy(value: Any, role: Role) -> object:
+    if type(value) is np.ndarray:
+        if role == Role.OUT:
+            raise CallError("the array is byte-swapped, or its strides are not whole elements")
+        return value.astype(value.dtype.newbyteorder("="), order="C")
+    if isinstance(value, np.generic) and role == Role.OUT:
+        raise CallError("a NumPy scalar cannot be written; use an array of rank 0")
+    if hasattr(value, "mask"):
+        raise CallError("a masked array would lose its mask; pass its .filled() or .data")
+    return np.asarray(value)
+
+
+# PyTorch
+
+
+def _from_torch(torch: Any, tensor: Any, role: Role) -> Tensor:
+    if tensor.device.type != "cpu":
+        raise CallError(f"the tensor is on the device '{tensor.device}', and nybble runs on the CPU")
+    if tensor.requires_grad and torch.is_grad_enabled():
+        raise CallError(
+            "the tensor requires a gradient, which a kernel would lose; use .detach() or torch.no_grad()"
+        )
+    if role == Role.OUT:
+        if tensor.is_conj() or tensor.is_neg():
+            raise CallError("a conjugated or negated view cannot be written")
+        mark_written(tensor)
+    plain = _by_protocol(tensor.detach().resolve_conj().resolve_neg())
+    # The integers of 1 to 7 bits are exported as if they had 8.
+    dtype = element_dtype(tensor.dtype) if plain.dtype.bits == 8 else None
+    return _native.wrap(plain, dtype, Framework.TORCH)
+
+
+def mark_written(tensor: object) -> None:
+    """Lets autograd notice if a tensor that it saved is overwritten."""
+    sys.modules["torch"].autograd.graph.increment_version(tensor)
+
+
+def torch_holds(dtype: DType) -> bool:
+    """Under 8 bits it can import only pairs."""
+    return hasattr(sys.modules["torch"], dtype._numpy_name + ("_x2" if dtype.bits < 8 else ""))
+
+
+def to_torch(capsule: object) -> Any:
+    return sys.modules["torch"].from_dlpack(capsule)
+
+
+# JAX
+
+
+def _from_jax(jax: Any, array: Any, role: Role) -> Tensor:
+    if role == Role.OUT:
+        raise CallError("a JAX array is read-only")
+    if isinstance(array, jax.core.Tracer):
+        raise CallError("the array is being traced, as by jax.jit, so it has no data")
+    element = element_dtype(array.dtype)
+    # JAX does not export its 4-bit integers.
+    is_exported = element.bits >= 8 or element.kind == "float"
+    return _native.wrap(_by_protocol(array) if is_exported else np.asarray(array), framework=Framework.JAX)
+
+
+def to_jax(tensor: Tensor) -> Any:
+    """The tensor itself where JAX lacks its dtype, or would narrow it because x64 is off."""
+    jax = sys.modules["jax"]
+    dtype = numpy_dtype(tensor.dtype)
+    if dtype is None or tensor.dtype.bits == 6 or jax.dtypes.canonicalize_dtype(dtype) != dtype:
+        return tensor
+    if tensor.dtype.bits == 4:  # It imports none by DLPack.
+        return jax.device_put(tensor.numpy(), jax.devices("cpu")[0])
+    return jax.dlpack.from_dlpack(tensor)
