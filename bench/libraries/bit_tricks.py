@@ -28,7 +28,7 @@ class Operations:
             # The magic number's last place is the format's step, so the sum's low bits count steps.
             magic = exponent + (dropped << 23)
             steps = to_bits(abs(x) + from_bits(magic)) & 0xFF
-            code = at_most(steps + ((exponent - least_normal) >> dropped), top_code)
+            code = at_most(steps + (exponent >> dropped) - (least_normal >> dropped), top_code)
             return code | ((bits >> (31 - width)) & sign_bit)
 
         return encode
