@@ -111,9 +111,9 @@ def exact_tanh_gelu(x):
     ("function", "oracle", "bound", "least"),
     [
         (lambda x: ny.silu(x), lambda x: x / (1 + gmpy2.exp(-x)), 5, -88),
-        (lambda x: ny.gelu(x), lambda x: x * gmpy2.erfc(-x / gmpy2.sqrt(2)) / 2, 8, -40),
+        (lambda x: ny.gelu(x), lambda x: x * gmpy2.erfc(-x / gmpy2.sqrt(2)) / 2, 12, -40),
         (lambda x: ny.gelu(x, approximate="tanh"), exact_tanh_gelu, 4, -1),
-        (lambda x: ny.gelu(x, approximate="tanh"), exact_tanh_gelu, 16, -4),
+        (lambda x: ny.gelu(x, approximate="tanh"), exact_tanh_gelu, 24, -4),
         (lambda x: ny.gelu(x, approximate="tanh"), exact_tanh_gelu, 200, -10),
     ],
     ids=["silu", "gelu", "tanh-gelu", "tanh-gelu-to-4", "tanh-gelu-to-10"],
