@@ -1,0 +1,47 @@
+// How a fault in source text reaches the user. docs/language.md lists the codes.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "nybble/error.h"
+#include "types/span.h"
+
+namespace nybble::syntax {
+
+enum class ErrorCode : uint8_t {
+  Syntax,
+  Unsupported,
+  Limit,
+  UnknownName,
+  Annotation,
+  Arguments,
+  WrongType,
+  InvalidValue,
+  DTypeMismatch,
+  ShapeMismatch,
+  OutOfRange,
+  NotConstant,
+  PathMismatch,
+  Assertion,
+};
+
+std::string_view name_of(ErrorCode code);
+
+/// Reads as:
+///
+///     norm.py:4:12: error[shape-mismatch]: cannot add f32[n, 64] and f32[32]
+///         return x + bias
+///                ^~~~~~~~ the sizes 64 and 32 must match, or one must be 1
+class Diagnostic : public CompileError {
+ public:
+  Diagnostic(ErrorCode code, const Span& span, std::string_view message, std::string_view way_out = {});
+
+  ErrorCode code() const { return code_; }
+
+ private:
+  ErrorCode code_;
+};
+
+}  // namespace nybble::syntax

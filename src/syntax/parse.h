@@ -1,0 +1,22 @@
+// Text to tree. Both functions throw `Diagnostic`, and name any Python that is outside the subset.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "syntax/tree.h"
+
+namespace nybble::syntax {
+
+constexpr size_t max_source_bytes = size_t{64} << 20;
+/// Of brackets, operators and blocks together.
+constexpr int max_nesting = 200;
+
+/// An `if __name__ == "__main__":` block may hold any Python, and is left out.
+std::shared_ptr<const Tree> parse_module(SourceFile source);
+
+/// One `def` that Python has already run, so its decorators may be any Python and are left out. So may its
+/// annotations and defaults: each becomes a `StringLiteral` of its own text.
+std::shared_ptr<const Tree> parse_evaluated_function(SourceFile source);
+
+}  // namespace nybble::syntax
