@@ -4,14 +4,16 @@ import nybble as ny
 
 def _widened(x):
     """`x` in the dtype that elementary functions compute in."""
-    assert x.dtype.kind == "float", "this function takes floats; cast the argument first, as in ny.f32(x)"
-    if x.dtype == ny.f64:
+    if x.dtype == ny.f64 or isinstance(x, int):
         return ny.f64(x)
+    assert x.dtype.kind == "float", f"this takes floats, not {x}; cast it first, as in ny.f32(x)"
     return ny.f32(x)
 
 
 def _narrowed(y, dtype):
     """`y` as the result of a function whose argument had `dtype`."""
+    if dtype.kind != "float":
+        return y  # The argument was a Python integer.
     if dtype.bits < 16:
         return ny.f32(y)
     return ny.cast(y, dtype)

@@ -73,8 +73,8 @@ struct TensorArgument {
 /// What the caller knows of a captured name or an argument.
 struct Known {
   std::variant<None, Ellipsis, bool, Integer, double, std::complex<double>, std::string, DType, DTypeVariable,
-               Annotation, Tuple, std::shared_ptr<const RecordClass>, ConstantArray, Callable, Import, Unusable,
-               TensorArgument>
+               Annotation, Tuple, std::shared_ptr<const RecordClass>, ConstantArray, Callable, Import,
+               Unusable, TensorArgument>
       value;
 };
 

@@ -85,13 +85,15 @@ class Lexer {
 
   void check_encoding() const {
     for (size_t i = at_; i < text_.size();) {
-      const size_t bytes = is_ascii(text_[i]) ? (text_[i] != '\0' ? 1 : 0) : decode_multibyte(text_.substr(i)).bytes;
+      const size_t bytes =
+          is_ascii(text_[i]) ? (text_[i] != '\0' ? 1 : 0) : decode_multibyte(text_.substr(i)).bytes;
       if (bytes == 0) {
         // The message quotes only the part that is text.
         const auto valid = std::make_shared<SourceFile>(*tree_.file);
         valid->text.resize(i);
         const auto end = static_cast<uint32_t>(i);
-        throw Diagnostic(ErrorCode::Syntax, {valid, end, end}, "the source is not UTF-8 text", "save it as UTF-8");
+        throw Diagnostic(ErrorCode::Syntax, {valid, end, end}, "the source is not UTF-8 text",
+                         "save it as UTF-8");
       }
       i += bytes;
     }
@@ -171,7 +173,8 @@ class Lexer {
       at_ += character.bytes;
     }
     const std::string_view text = text_.substr(begin, at_ - begin);
-    if (is_quote(peek()) && text.size() <= 2 && text.find_first_not_of("rbfuRBFU") == std::string_view::npos) {
+    if (is_quote(peek()) && text.size() <= 2 &&
+        text.find_first_not_of("rbfuRBFU") == std::string_view::npos) {
       return string(begin);
     }
     add(is_keyword(text) ? TokenKind::Keyword : TokenKind::Name, begin);
@@ -182,7 +185,8 @@ class Lexer {
     const size_t begin = at_;
     const bool is_hexadecimal = peek() == '0' && (peek(1) | 32) == 'x';
     while (is_word_part(peek()) || peek() == '.') {
-      const bool signed_exponent = !is_hexadecimal && (peek() | 32) == 'e' && (peek(1) == '+' || peek(1) == '-');
+      const bool signed_exponent =
+          !is_hexadecimal && (peek() | 32) == 'e' && (peek(1) == '+' || peek(1) == '-');
       at_ += signed_exponent ? 2 : 1;
     }
     add(TokenKind::Number, begin);

@@ -55,7 +55,8 @@ const Expr* Parser::number() {
   __int128 value = 0;
   for (const char c : std::string_view(digits).substr(base == 10 ? 0 : 2)) {
     if (digit_value(c) >= base) refuse();
-    if (__builtin_mul_overflow(value, base, &value) || __builtin_add_overflow(value, digit_value(c), &value)) {
+    if (__builtin_mul_overflow(value, base, &value) ||
+        __builtin_add_overflow(value, digit_value(c), &value)) {
       throw Diagnostic(ErrorCode::Limit, tree_.span(range), "this integer needs more than 128 bits",
                        "write it as a float");
     }
@@ -109,7 +110,9 @@ const Expr* Parser::strings() {
   while (at(TokenKind::String)) {
     const std::string_view token = tokens_[at_++].text;
     const std::string_view prefix = token.substr(0, token.find_first_of("\"'"));
-    const auto has = [&](const char* letters) { return prefix.find_first_of(letters) != std::string_view::npos; };
+    const auto has = [&](const char* letters) {
+      return prefix.find_first_of(letters) != std::string_view::npos;
+    };
     if (has("bB")) unsupported(range_of(token), "a bytes literal", "use `ny.array` with `ny.u8`");
     const bool is_raw = has("rR");
     const bool is_format = has("fF");

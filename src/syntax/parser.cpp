@@ -32,9 +32,10 @@ constexpr Refusal refusals[] = {
 
 std::shared_ptr<const Tree> parse(SourceFile source, Block (Parser::*rule)()) {
   if (source.text.size() > max_source_bytes) {
-    throw Diagnostic(ErrorCode::Limit, {},
-                     fmt::format("{} is longer than the limit of {} MiB", source.name, max_source_bytes >> 20),
-                     "split it");
+    throw Diagnostic(
+        ErrorCode::Limit, {},
+        fmt::format("{} is longer than the limit of {} MiB", source.name, max_source_bytes >> 20),
+        "split it");
   }
   auto tree = std::make_shared<Tree>();
   tree->file = std::make_shared<const SourceFile>(std::move(source));
@@ -45,7 +46,9 @@ std::shared_ptr<const Tree> parse(SourceFile source, Block (Parser::*rule)()) {
 
 }  // namespace
 
-std::shared_ptr<const Tree> parse_module(SourceFile source) { return parse(std::move(source), &Parser::module); }
+std::shared_ptr<const Tree> parse_module(SourceFile source) {
+  return parse(std::move(source), &Parser::module);
+}
 
 std::shared_ptr<const Tree> parse_evaluated_function(SourceFile source) {
   return parse(std::move(source), &Parser::evaluated_function);
@@ -125,7 +128,8 @@ void Parser::declare(const Expr* target, Slots& slots) {
     unsupported(target->range, "assigning to an attribute", "build a new record, or use `_replace`");
   }
   const auto* name = target->as<Name>();
-  if (name == nullptr) fail(target->range, "cannot assign to this", "assign to a name, an element or a tuple");
+  if (name == nullptr)
+    fail(target->range, "cannot assign to this", "assign to a name, an element or a tuple");
   if (slots.try_emplace(name->text, scopes_.back().slots).second) ++scopes_.back().slots;
 }
 
@@ -139,7 +143,8 @@ void Parser::resolve(const Slots& slots, size_t first_use, bool leaves_function)
     }
     return found != slots.end();
   };
-  uses_.erase(std::remove_if(uses_.begin() + static_cast<ptrdiff_t>(first_use), uses_.end(), claim), uses_.end());
+  uses_.erase(std::remove_if(uses_.begin() + static_cast<ptrdiff_t>(first_use), uses_.end(), claim),
+              uses_.end());
 }
 
 }  // namespace nybble::syntax

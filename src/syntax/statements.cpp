@@ -28,7 +28,8 @@ void Parser::skip_line() {
 }
 
 bool Parser::skip_main_block() {
-  if (!at("if") || (peek(1).text != "__name__" && peek(3).text != "__name__") || peek(2).text != "==") return false;
+  if (!at("if") || (peek(1).text != "__name__" && peek(3).text != "__name__") || peek(2).text != "==")
+    return false;
   skip_line();
   if (!accept(TokenKind::Indent)) return true;
   for (int open = 1; open > 0; ++at_) open += at(TokenKind::Indent) ? 1 : at(TokenKind::Dedent) ? -1 : 0;
@@ -57,7 +58,8 @@ void Parser::simple_statement(StmtList& out) {
   if (accept("pass")) return;
   if (at("import") || at("from")) return imports(out);
   if (accept("return")) {
-    if (scopes_.size() == 1) fail(since(begin), "`return` is outside any function", "indent it under a `def`");
+    if (scopes_.size() == 1)
+      fail(since(begin), "`return` is outside any function", "indent it under a `def`");
     return add(Return{at(TokenKind::Newline) || at(";") ? nullptr : expression_list()});
   }
   if (accept("assert")) return add(Assert{expression(), accept(",") ? expression() : nullptr});
@@ -192,12 +194,13 @@ const Stmt* Parser::definition(bool is_evaluated) {
     decorators.push_back(expression());
     if (!accept(TokenKind::Newline)) expected("the end of the line");
   }
-  if (at("class")) unsupported(decorators[0]->range, "a decorated class", "derive it from `typing.NamedTuple`");
+  if (at("class"))
+    unsupported(decorators[0]->range, "a decorated class", "derive it from `typing.NamedTuple`");
   expect("def");
   const Expr* target = name();
   declare(target, scopes_.back().locals);
-  Function* function =
-      keep(Function{.name = target->as<Name>()->text, .range = target->range, .decorators = keep_all(decorators)});
+  Function* function = keep(
+      Function{.name = target->as<Name>()->text, .range = target->range, .decorators = keep_all(decorators)});
   expect("(");
   function->parameters = parameters(")", is_evaluated);
   if (accept("->")) function->returns = is_evaluated ? skipped_expression() : expression();

@@ -142,9 +142,9 @@ struct Comprehension {
 };
 
 struct Expr {
-  using Node = std::variant<Name, Singleton, IntegerLiteral, FloatLiteral, StringLiteral, FormatString, Sequence,
-                            Starred, Unary, Binary, Logical, Conditional, Lambda, Call, Attribute, Subscript,
-                            Slice, Comprehension>;
+  using Node = std::variant<Name, Singleton, IntegerLiteral, FloatLiteral, StringLiteral, FormatString,
+                            Sequence, Starred, Unary, Binary, Logical, Conditional, Lambda, Call, Attribute,
+                            Subscript, Slice, Comprehension>;
   Node node;
   Range range;
 

@@ -1,0 +1,69 @@
+// What checking a body teaches about its arguments: that a number is needed at compile time, that two sizes
+// are equal, that a size is a multiple of 32. Each lesson is recorded here and the check starts again, so the
+// final graph is built knowing all of them, and equal sizes are the same expression everywhere in it.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "types/compare.h"
+#include "types/size.h"
+#include "types/span.h"
+
+namespace nybble::check {
+
+/// Thrown to start again, after `Assumptions` has changed.
+struct Restart {};
+
+enum class SizeKind : uint8_t {
+  Named,     // In an annotation. It equals another size only if the user says so.
+  Inferred,  // An axis of a bare parameter, other than a unit axis. It becomes whatever the body needs.
+  Hidden,    // `?`, and every size that is made while the kernel runs.
+};
+
+class Assumptions {
+ public:
+  /// Leaves of the call that are numbers; those that are bools; and those that are taken at compile time.
+  std::set<size_t> number_leaves, flag_leaves, fixed_leaves;
+
+  /// The same variable in every attempt.
+  Size variable(const std::string& key, std::string name, SizeKind kind);
+  SizeKind kind_of(const Size& variable) const;
+  bool mentions(const Size& size, SizeKind kind) const;
+  /// Whether this is a whole axis of a bare parameter.
+  bool is_never_one(const Size& variable) const {
+    return kind_of(variable) == SizeKind::Inferred && !quotients_.contains(variable.id());
+  }
+
+  Size resolve(const Size& size) const { return size.substitute(solved_); }
+  [[noreturn]] void solve(const Size& variable, const Size& value, const Span& reason);
+  [[noreturn]] void solve_as_multiple(const Size& variable, int64_t factor, const Span& reason);
+  /// The operation that solved a variable in this size.
+  std::optional<Span> reason_for(const Size& size) const;
+  /// What was solved, apart from equalities that the types themselves show.
+  const std::vector<std::string>& conditions() const { return conditions_; }
+
+  /// In the user's variables: `k` for `32 * q`.
+  Size as_written(const Size& size) const;
+  /// A value that fits what was solved, if every free size is `free_size`, or the next multiple that it must
+  /// be.
+  Size example(const Size& size, int64_t free_size) const;
+
+ private:
+  struct Quotient {
+    Size whole;
+    int64_t factor;
+  };
+
+  std::map<std::string, Size> variables_;
+  std::map<VariableId, SizeKind> kinds_;
+  Substitution solved_;
+  std::map<VariableId, Span> reasons_;
+  std::map<VariableId, Quotient> quotients_;
+  std::vector<std::string> conditions_;
+};
+
+}  // namespace nybble::check

@@ -1,0 +1,67 @@
+// Annotations: what they declare, and how values are matched against them.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "check/context.h"
+
+namespace nybble::check {
+
+struct DeclaredAxis {
+  enum class Kind : uint8_t {
+    Formula,  // `3`, `"k // 2"`.
+    Any,      // `None`.
+    Run,      // `...` or `"*batch"`: any number of axes.
+  };
+  Kind kind;
+  std::string text;
+};
+
+struct Declared {
+  enum class Kind : uint8_t { Anything, Number, Tensor, Tuple };
+  Kind kind = Kind::Anything;
+
+  std::optional<DType> dtype{};  // Of a Python number: bool, i64, f64 or complex128.
+  std::string dtype_variable{};  // In place of `dtype`.
+  std::vector<DeclaredAxis> axes{};
+
+  std::vector<Declared> items{};
+  std::shared_ptr<const RecordClass> record{};
+
+  /// How many axes the run stands for in a tensor of this rank. Empty if the rank does not fit.
+  std::optional<size_t> run_length(size_t rank) const;
+};
+
+/// Reads an evaluated annotation.
+Declared declared(const Context& context, const Value& annotation);
+/// As a record's field keeps it: `int` and its like by name, and what declares nothing as `None`.
+Known known_annotation(const Value& annotation);
+std::string to_string(const Declared& type);
+Size evaluate_formula(const Context& context, const std::string& text,
+                      const std::function<Size(const std::string& name)>& size_named);
+
+[[noreturn]] void refuse_undetermined(const Context& context, const std::string& size);
+
+/// What the names in a function's annotations stand for during one call.
+struct TypeBindings {
+  std::map<std::string, Size> sizes;
+  std::map<std::string, Shape> runs;
+  std::map<std::string, DType> dtypes;
+};
+
+/// A value with an annotation.
+struct Annotated {
+  Value* value;
+  Declared type;
+  std::string subject;  // Such as "argument `x`".
+};
+
+/// Binds the annotations' new names, and fails unless each value fits. A Python number takes its declared
+/// dtype.
+void conform(Context& context, std::span<const Annotated> values, TypeBindings& bindings);
+
+}  // namespace nybble::check

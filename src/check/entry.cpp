@@ -1,0 +1,307 @@
+#include "check/entry.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <ranges>
+
+#include "check/constants.h"
+#include "check/evaluator.h"
+#include "check/movement.h"
+#include "check/promote.h"
+
+namespace nybble::check {
+namespace {
+
+using Kind = syntax::Parameter::Kind;
+
+/// One attempt at checking a call.
+class Entry {
+ public:
+  Entry(const Definition& definition, Purpose purpose, Context& context)
+      : closure_{definition.scope.get(), definition.syntax}, purpose_(purpose), context_(context) {}
+
+  CheckedCall check(std::span<const Argument> arguments) {
+    const syntax::Function& function = *closure_.function;
+    evaluator_.point_at(*closure_.scope, function.range);
+    Frame& frame = enter(arguments);
+    CheckedCall checked;
+    for (size_t i = 0; i < function.parameters.size(); ++i) {
+      checked.parameters += fmt::format("{}{}: {}", i > 0 ? ", " : "", function.parameters[i].name,
+                                        context_.show(frame.slots[i]));
+    }
+    if (closure_.scope->is_library) context_.reporter.library_call = function.name;
+    const Value result = evaluator_.run(frame);
+    Builder::Ids results;
+    checked.result = flatten(result, results);
+    checked.result_type = context_.show(result);
+    context_.builder.set_results(std::move(results));
+
+    checked.function = context_.builder.finish();
+    checked.function.name = function.name;
+    checked.function.parameter_names = std::move(leaf_names_);
+    checked.conditions = add_prologue(checked.function);
+    return checked;
+  }
+
+ private:
+  /// An axis of an argument, and the size that it must have.
+  struct Axis {
+    size_t leaf;
+    size_t position;
+    Size written;  // Before anything was solved.
+    Span span;
+  };
+
+  Frame& enter(std::span<const Argument> arguments) {
+    const auto parameters = closure_.function->parameters;
+    std::vector<const syntax::Parameter*> owners;
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      const auto owner = std::ranges::find_if(parameters, [&](const syntax::Parameter& parameter) {
+        return arguments[i].keyword.empty() ? parameter.kind == Kind::Variadic ||
+                                                  (&parameter - parameters.data()) == std::ssize(owners)
+                                            : parameter.name == arguments[i].keyword;
+      });
+      owners.push_back(owner != parameters.end() ? &*owner : nullptr);
+    }
+    // Numbers come first, as one of them may be a size in another's annotation.
+    for (size_t i = 0, leaf = 0; i < arguments.size(); leaf += count_leaves(arguments[i++].value)) {
+      const auto* number = std::get_if<Integer>(&arguments[i].value.value);
+      if (number != nullptr && owners[i] != nullptr &&
+          evaluator_.parameter_type(closure_, *owners[i]).kind == Declared::Kind::Number) {
+        passed_sizes_.emplace(owners[i]->name, std::pair(leaf, *number));
+      }
+    }
+    Evaluator::Arguments values;
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      const syntax::Parameter* owner = owners[i];
+      if (owner != nullptr)
+        evaluator_.point_at(*closure_.scope,
+                            owner->annotation != nullptr ? owner->annotation->range : owner->range);
+      const std::string name = owner != nullptr && owner->kind != Kind::Variadic ? std::string(owner->name)
+                                                                                 : fmt::format("#{}", i + 1);
+      values.push_back(
+          {arguments[i].keyword,
+           admit(arguments[i].value,
+                 owner != nullptr ? evaluator_.parameter_type(closure_, *owner) : Declared{}, name)});
+    }
+    evaluator_.point_at(*closure_.scope, closure_.function->range);
+    const Override blame(context_.reporter.host_call,
+                         purpose_ == Purpose::Call ? closure_.function->name : "");
+    return evaluator_.enter(closure_, std::move(values));
+  }
+
+  static size_t count_leaves(const Known& known) {
+    const auto* tuple = std::get_if<Tuple>(&known.value);
+    if (tuple == nullptr)
+      return is_number(known) || std::holds_alternative<TensorArgument>(known.value) ? 1 : 0;
+    size_t count = 0;
+    for (const Known& item : tuple->items) count += count_leaves(item);
+    return count;
+  }
+
+  static bool is_number(const Known& known) {
+    return std::visit(
+        []<class T>(const T&) {
+          return std::is_same_v<T, bool> || std::is_same_v<T, Integer> || std::is_same_v<T, double> ||
+                 std::is_same_v<T, std::complex<double>>;
+        },
+        known.value);
+  }
+
+  Value admit(const Known& known, const Declared& type, const std::string& name) {
+    if (const auto* tuple = std::get_if<Tuple>(&known.value)) {
+      std::vector<Value> items;
+      for (size_t i = 0; i < tuple->items.size(); ++i) {
+        items.push_back(
+            admit(tuple->items[i], i < type.items.size() ? type.items[i] : Declared{},
+                  tuple->record ? name + "." + tuple->record->fields[i] : fmt::format("{}[{}]", name, i)));
+      }
+      return tuple_of(std::move(items), tuple->record);
+    }
+    if (const auto* tensor = std::get_if<TensorArgument>(&known.value)) {
+      return add_leaf(name, tensor->dtype, shape_for(*tensor, type, name));
+    }
+    const Value value = from_known(context_, known, "");
+    if (!is_number(known)) return value;
+    const size_t leaf = leaf_names_.size();
+    const auto [dtype, is_weak] = element_of(context_, value);
+    Tensor number = add_leaf(name, dtype, {});
+    number.is_weak = is_weak;
+    context_.assumptions.number_leaves.insert(leaf);
+    if (dtype.is_bool()) context_.assumptions.flag_leaves.insert(leaf);
+    return context_.assumptions.fixed_leaves.contains(leaf) ? value : number;
+  }
+
+  Tensor add_leaf(const std::string& name, DType dtype, Shape shape) {
+    leaf_names_.push_back(name);
+    const DType part = part_dtype(dtype);
+    if (part != dtype) shape.emplace_back(2);
+    check_rank(context_, shape.size());
+    const graph::Value id = context_.builder.add_parameter({part, std::move(shape)});
+    return part != dtype ? deinterleave(context_, id) : Tensor{id};
+  }
+
+  Size size_named(const std::string& name) {
+    const auto passed = passed_sizes_.find(name);
+    if (passed == passed_sizes_.end()) return context_.assumptions.variable(name, name, SizeKind::Named);
+    const auto [leaf, number] = passed->second;
+    if (context_.assumptions.fixed_leaves.insert(leaf).second) throw Restart{};
+    return context_.size(number, "a size");
+  }
+
+  Shape shape_for(const TensorArgument& tensor, const Declared& type, const std::string& name) {
+    Assumptions& assumptions = context_.assumptions;
+    Shape shape;
+    const auto add = [&](const Size& size) {
+      axes_.push_back({leaf_names_.size(), shape.size(), size, context_.reporter.span});
+      shape.push_back(assumptions.resolve(size));
+    };
+    const auto from_call = [&](std::string_view label, SizeKind kind) {
+      const std::string key = fmt::format("{}.shape[{}]", name, shape.size());
+      if (tensor.shape[shape.size()] == 1) return Size(1);
+      return assumptions.variable(key, purpose_ == Purpose::Definition ? std::string(label) : key, kind);
+    };
+    const auto add_from_call = [&](std::string_view label, SizeKind kind) {
+      const Size size = from_call(label, kind);
+      size == 1 ? shape.push_back(size) : add(size);
+    };
+
+    const auto run =
+        type.kind == Declared::Kind::Tensor ? type.run_length(tensor.shape.size()) : std::nullopt;
+    for (const auto& [kind, text] : run ? type.axes : std::vector<DeclaredAxis>{}) {
+      if (kind == DeclaredAxis::Kind::Formula) {
+        add(evaluate_formula(context_, text, [&](const std::string& size) { return size_named(size); }));
+      } else if (kind == DeclaredAxis::Kind::Any) {
+        // A call says whether it is 1, which spares the kernel the run-time rule.
+        add_from_call(text, purpose_ == Purpose::Call ? SizeKind::Inferred : SizeKind::Hidden);
+      } else {
+        for (size_t i = 0; i < run; ++i) add_from_call(text, SizeKind::Inferred);
+      }
+    }
+    while (shape.size() < tensor.shape.size()) add_from_call("?", SizeKind::Inferred);
+    return shape;
+  }
+
+  Known flatten(const Value& value, Builder::Ids& results) {
+    if (const TupleData* tuple = value.as_tuple()) {
+      Tuple known{{}, tuple->record};
+      for (const Value& item : tuple->items) known.items.push_back(flatten(item, results));
+      return {std::move(known)};
+    }
+    if (value.is<Tensor>() || value.is<Size>()) {
+      const Tensor tensor = to_tensor(context_, value);
+      results.push_back(tensor.imaginary ? interleave(context_, tensor) : tensor.id);
+      return {TensorArgument{context_.dtype(tensor), {}}};
+    }
+    if (std::optional<Known> known = to_known(value)) return std::move(*known);
+    if (purpose_ == Purpose::Definition) return {};  // Another kernel may call it.
+    context_.fail(ErrorCode::WrongType, fmt::format("{} cannot leave a kernel", context_.show(value)),
+                  "return tensors, numbers or tuples");
+  }
+
+  /// Defines the size variables from the arguments' extents, checks the rest, and moves the preconditions up
+  /// behind those checks. Returns the conditions for the signature.
+  std::string add_prologue(graph::Function& function) {
+    const Assumptions& assumptions = context_.assumptions;
+    for (const graph::Value parameter : function.body.parameters) {
+      Shape& extents = function.extents.emplace_back();
+      for (size_t axis = 0; axis < function.type(parameter).rank(); ++axis) {
+        extents.push_back(Size::variable(
+            fmt::format("{}.shape[{}]", function.parameter_names[function.extents.size() - 1], axis)));
+      }
+    }
+    std::set<VariableId> defined;
+    std::vector<Equation> equations;
+    for (const Axis& axis : axes_) {
+      Size& extent = function.extents[axis.leaf][axis.position];
+      const Size size = assumptions.resolve(axis.written);
+      // An axis that was solved in terms of a later one must not stand in for it, or errors would blame that
+      // one.
+      if (size == axis.written && size.as_variable() && defined.insert(size.id()).second) extent = size;
+      equations.push_back({size, extent});
+    }
+
+    std::vector<graph::Node> prologue;
+    const auto check = [&](size_t i, const SizeFact& fact, const std::string& need, Shape sizes) {
+      const Axis& axis = axes_[i];
+      sizes.insert(sizes.begin(), equations[i].actual);
+      const std::string text = fmt::format("argument `{}` has size {{}} on axis {}, but {}",
+                                           function.parameter_names[axis.leaf], axis.position, need);
+      prologue.push_back({graph::CheckSize{fact, {context_.reporter.attributed(text), std::move(sizes)}},
+                          {},
+                          {},
+                          assumptions.reason_for(axis.written).value_or(axis.span)});
+    };
+    const auto is_known = [&](const Size& variable) { return defined.contains(variable.id()); };
+    std::vector<bool> is_checked(equations.size());
+    while (const auto solution = solve_one(equations, is_known)) {
+      const auto& [i, variable, value] = *solution;
+      const auto& [pattern, actual] = equations[i];
+      const std::optional<Size> factor = exact_div(pattern, variable);
+      const std::string need = factor && factor->constant()
+                                   ? "it must be a multiple of " + factor->to_string()
+                                   : "it must have the form " + context_.sizes.show(pattern);
+      for (const SizeFact& fact : {SizeFact::at_most(0, value),
+                                   SizeFact::equal(pattern.substitute({{variable.id(), value}}), actual)}) {
+        if (decide(fact) != Verdict::Proved) check(i, fact, need, {});
+      }
+      prologue.push_back({graph::LetSize{variable, value}, {}, {}, axes_[i].span});
+      defined.insert(variable.id());
+      is_checked[i] = true;
+    }
+    for (size_t i = 0; i < equations.size(); ++i) {
+      const auto& [pattern, actual] = equations[i];
+      for (const Size& variable : pattern.variables()) {
+        context_.reporter.span = axes_[i].span;
+        if (!is_known(variable)) refuse_undetermined(context_, context_.sizes.show(variable));
+      }
+      if (is_checked[i] || pattern == actual) continue;
+      const std::string name = pattern.constant() ? "" : ", which is " + context_.sizes.show(pattern);
+      check(i, SizeFact::equal(pattern, actual), "it must be {}" + name, {pattern});
+    }
+
+    std::vector<std::string> conditions = assumptions.conditions();
+    std::vector<graph::Node>& nodes = function.body.nodes;
+    const auto is_precondition = [&](const graph::Node& node) {
+      const auto* condition = std::get_if<graph::CheckSize>(&node.operation);
+      const auto is_ready = [&](const Size& size) { return std::ranges::all_of(size.variables(), is_known); };
+      return condition != nullptr && is_ready(condition->fact.size) &&
+             std::ranges::all_of(condition->message.sizes, is_ready);
+    };
+    for (const graph::Node& node : nodes | std::views::filter(is_precondition)) {
+      const auto& [size, relation] = std::get<graph::CheckSize>(node.operation).fact;
+      if (!assumptions.mentions(size, SizeKind::Hidden))
+        conditions.push_back(SizeFact{assumptions.as_written(size), relation}.to_string());
+      prologue.push_back(node);
+    }
+    std::erase_if(nodes, is_precondition);
+    nodes.insert(nodes.begin(), prologue.begin(), prologue.end());
+    return conditions.empty() ? "" : fmt::format(" where {}", fmt::join(conditions, ", "));
+  }
+
+  const Closure closure_;
+  const Purpose purpose_;
+  Context& context_;
+  Evaluator evaluator_{context_};
+  std::vector<std::string> leaf_names_;
+  std::vector<Axis> axes_;
+  /// The leaf and the value of each parameter that is declared `int`.
+  std::map<std::string, std::pair<size_t, Integer>, std::less<>> passed_sizes_;
+};
+
+}  // namespace
+
+CheckedCall check_call(const Definition& definition, std::span<const Argument> arguments, Purpose purpose,
+                       Assumptions& assumptions) {
+  while (true) {
+    Context context(assumptions);
+    try {
+      return context.reporter.locating([&] { return Entry(definition, purpose, context).check(arguments); });
+    } catch (const Restart&) {
+      continue;
+    }
+  }
+}
+
+}  // namespace nybble::check

@@ -1,0 +1,149 @@
+// Runs the syntax tree on `Value`s, inlining every call. The typing rules live elsewhere: this is Python's
+// part.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "check/context.h"
+#include "check/declared.h"
+#include "check/scope.h"
+#include "syntax/tree.h"
+
+namespace nybble::check {
+
+constexpr int64_t max_steps = 10'000'000;
+constexpr int max_call_depth = 64;
+constexpr int max_evaluation_depth = 1000;
+constexpr int64_t max_unrolled = 4096;
+
+/// The variables of one call.
+struct Frame {
+  /// Leaving early sets these, which follow the variables and join after a branch as they do. Each of the
+  /// first three is a truth, and implies those before it.
+  enum Exit : uint8_t { SkipsRest, LeavesLoop, Returns, Result, ExitCount };
+
+  Closure closure;  // Its function is null while a global is evaluated.
+  std::vector<Value> slots;
+  TypeBindings types{};
+  const syntax::Loop* loop = nullptr;
+  const syntax::Stmt* global_statement = nullptr;
+  bool is_captured = false;
+
+  Value& operator[](Exit exit) { return slots[slots.size() - ExitCount + exit]; }
+};
+
+class Evaluator {
+ public:
+  struct Argument {
+    std::string_view keyword;
+    Value value;
+  };
+  using Arguments = std::vector<Argument>;
+
+  explicit Evaluator(Context& checking) : context(checking) {}
+
+  Context& context;
+
+  // calls.cpp
+  Value call(const Value& callee, Arguments arguments);
+  /// A function of the library's, public or private.
+  Value call_library(std::string_view name, std::initializer_list<Value> arguments);
+  /// The two halves of a call: binding the arguments, and running the body.
+  Frame& enter(const Closure& closure, Arguments arguments);
+  Value run(Frame& frame);
+  Declared parameter_type(const Closure& closure, const syntax::Parameter& parameter);
+  Declared result_type(const Closure& closure);
+
+  // names.cpp
+  std::optional<Value> find_global(const Scope& scope, std::string_view name);
+  [[noreturn]] void unknown_name(const Scope& scope, std::string_view name, const syntax::Function* function);
+  /// Evaluates part of a function's header.
+  Value evaluate_outside(const Closure& closure, const syntax::Expr& expr);
+  void point_at(const Scope& scope, syntax::Range range);
+
+  // operators.cpp
+  Value binary(syntax::Operator op, const Value& a, const Value& b);
+  Value unary(syntax::Operator op, const Value& value);
+
+  // members.cpp
+  Value attribute(const Value& object, std::string_view name);
+  Value element(const Value& object, const Value& index);
+  /// Of something whose length is known now.
+  std::vector<Value> items_of(const Value& iterable);
+
+ private:
+  /// Counts a step, and a level of the C++ stack while it lives.
+  class Step {
+   public:
+    explicit Step(Evaluator& evaluator);
+    ~Step() { --evaluator_.depth_; }
+
+   private:
+    Evaluator& evaluator_;
+  };
+  struct Iteration;
+
+  // expressions.cpp
+  Value evaluate(const syntax::Expr& expr);
+  Value evaluate_truth(const syntax::Expr& expr);
+  Value evaluate_logical(const syntax::Logical& node, syntax::Range range, bool wants_truth);
+  void append_item(const syntax::Expr& item, std::vector<Value>& items);
+  void comprehend(const syntax::Comprehension& node, size_t clause, std::vector<Value>& items);
+  Value make_closure(const syntax::Function& function);
+  void point_at(syntax::Range range) { point_at(*frame_->closure.scope, range); }
+
+  // calls.cpp
+  Frame& new_frame(const Closure& closure);
+  void release(const Frame& frame);
+  Value call_closure(const Closure& closure, Arguments arguments);
+  Value construct(const std::shared_ptr<const RecordClass>& record, const Arguments& arguments);
+  std::optional<Value> default_value(const Closure& closure, size_t position);
+  Declared annotation_type(const Closure& closure, const syntax::Expr* annotation, std::string_view name);
+
+  // names.cpp
+  Value read(const syntax::Name& name);
+  Value require_bound(Value value, std::string_view subject);
+  Value evaluate_global(const Scope& scope, const syntax::Stmt& statement, std::string_view name);
+  Value define_record(const syntax::Class& node);
+  std::optional<Value> module_member(std::string_view module, std::string_view name);
+  std::optional<Value> library_member(std::string_view name);
+
+  // statements.cpp
+  void execute(syntax::Block block);
+  void execute_simple(const syntax::Stmt& statement);
+  void execute_if(const syntax::If& node, syntax::Range range, syntax::Block& rest);
+  void execute_assert(const syntax::Assert& node, syntax::Range range);
+  void assign(const syntax::Expr& target, Value value);
+  void exit_by(Frame::Exit exit);
+  void unless_skipping(const std::function<void()>& action);
+  /// Runs whichever side the truth takes, or both if that is not known yet, and joins the variables.
+  Value branch(const Value& truth, syntax::Range range, const std::function<Value()>& if_true,
+               const std::function<Value()>& if_false);
+
+  // loops.cpp
+  void execute_loop(const syntax::Loop& node, syntax::Range range);
+  bool unroll(const Iteration& iteration, bool only_if_short);
+  void emit_loop(const Iteration& iteration);
+  void run_body(const Iteration& iteration, const Size& count);
+
+  std::deque<Frame> frames_;
+  Frame* frame_ = nullptr;
+  std::map<std::pair<const syntax::Stmt*, std::string_view>, Value> globals_;
+  /// While a global is evaluated, its scope shows only the statements before it.
+  std::pair<const Scope*, uint32_t> horizon_{};
+  int64_t steps_ = 0;
+  int depth_ = 0;
+  int call_depth_ = 0;
+  int64_t unrolled_copies_ = 1;
+};
+
+/// "did you mean `x`?" if one of the candidates is a likely correction, and otherwise the fallback.
+std::string suggestion(std::string_view name, std::span<const std::string> candidates,
+                       std::string_view fallback);
+
+}  // namespace nybble::check

@@ -1,0 +1,172 @@
+// A loop becomes a `graph::Loop`, unless it is short or must be run at compile time: then it is unrolled.
+#include <fmt/core.h>
+
+#include "check/evaluator.h"
+#include "check/indexing.h"
+#include "check/merge.h"
+
+namespace nybble::check {
+namespace {
+
+/// A loop is short if it has at most this many turns, and with the loops around it at most that many.
+constexpr int64_t short_loop = 8;
+constexpr int64_t short_nest = 64;
+
+}  // namespace
+
+struct Evaluator::Iteration {
+  const syntax::Loop& node;
+  syntax::Range range;
+  std::optional<Size> length;  // Empty for `while`. Negative for some empty ranges.
+  std::function<Value(const Size& count)> item;
+};
+
+void Evaluator::execute_loop(const syntax::Loop& node, syntax::Range range) {
+  Frame& frame = *frame_;
+  Iteration iteration{node, range, std::nullopt, nullptr};
+  const Value source = node.target != nullptr ? evaluate(*node.source) : None{};
+  point_at(node.source->range);
+  if (const auto* stride = source.as<Stride>(); stride != nullptr && stride->is_range) {
+    const Progression numbers = range_of(context, *stride);
+    iteration.length = numbers.length;
+    iteration.item = [numbers](const Size& count) { return numbers.start + count * numbers.step; };
+  } else if (node.target != nullptr) {
+    const bool has_rows = source.is<Tensor>() && !context.shape(*source.as<Tensor>()).empty();
+    iteration.length = has_rows ? context.shape(*source.as<Tensor>())[0] : std::ssize(items_of(source));
+    iteration.item = [&](const Size& count) { return element(source, count); };
+  }
+
+  const Override in_loop(frame.loop, &node);
+  const Builder::Checkpoint checkpoint = context.builder.checkpoint();
+  const std::vector<Value> before = frame.slots;
+  const TypeBindings types = frame.types;
+  const auto start_again = [&] {
+    context.builder.roll_back(checkpoint);
+    frame.slots = before;
+    frame.types = types;
+  };
+  if (!unroll(iteration, !source.is<TuplePtr>())) {
+    start_again();
+    try {
+      emit_loop(iteration);
+    } catch (const Diagnostic& fault) {
+      if (fault.code() == ErrorCode::Limit) throw;
+      start_again();
+      if (fault.code() == ErrorCode::NotConstant && iteration.length)
+        context.want_constant(*iteration.length);
+      if (!unroll(iteration, false)) throw;
+    }
+  }
+  const bool is_endless = node.target == nullptr && !node.has_break &&
+                          node.source->as<syntax::Singleton>() != nullptr &&
+                          *node.source->as<syntax::Singleton>() == syntax::Singleton::True;
+  if (is_endless) frame[Frame::Returns] = true;
+  frame[Frame::SkipsRest] = frame[Frame::LeavesLoop] = frame[Frame::Returns];
+}
+
+void Evaluator::run_body(const Iteration& iteration, const Size& count) {
+  if (iteration.node.target != nullptr) assign(*iteration.node.target, iteration.item(count));
+  execute(iteration.node.body);
+  (*frame_)[Frame::SkipsRest] = (*frame_)[Frame::LeavesLoop];
+}
+
+/// Gives up, part of the way through, if the number of turns is not known now or is too large. A loop that
+/// adds nothing to the graph counts as short.
+bool Evaluator::unroll(const Iteration& iteration, bool only_if_short) {
+  Frame& frame = *frame_;
+  const std::optional<int64_t> length = iteration.length ? iteration.length->constant() : std::nullopt;
+  if (iteration.length &&
+      (!length || (*length > max_unrolled && iteration.node.source->as<syntax::Call>() != nullptr)))
+    return false;
+  const Override copies(
+      unrolled_copies_,
+      std::min(unrolled_copies_ * std::clamp<int64_t>(length.value_or(short_loop), 1, short_nest),
+               short_nest + 1));
+  const Builder::Checkpoint start = context.builder.checkpoint();
+  for (int64_t count = 0;; ++count) {
+    const Value leaves = frame[Frame::LeavesLoop];
+    if (leaves.is<bool>() && *leaves.as<bool>()) return true;
+    if (length) {
+      if (count >= *length) return true;
+    } else {
+      const Value goes_on = leaves.is<bool>() ? evaluate_truth(*iteration.node.source) : leaves;
+      if (!goes_on.is<bool>() || count > max_unrolled) return false;
+      if (!*goes_on.as<bool>()) return true;
+    }
+    const bool is_short = length.value_or(count + 1) <= short_loop && unrolled_copies_ <= short_nest;
+    if (only_if_short && !is_short && context.builder.has_grown_since(start)) return false;
+    unless_skipping([&] { run_body(iteration, count); });
+  }
+}
+
+/// The body is checked with the values from before the loop, and again each time that its results show a
+/// variable to need a wider type.
+void Evaluator::emit_loop(const Iteration& iteration) {
+  Builder& builder = context.builder;
+  Frame& frame = *frame_;
+  const auto test = [&](const Size& count) {
+    return iteration.length ? context.test(SizeFact::less(count, *iteration.length))
+                            : evaluate_truth(*iteration.node.source);
+  };
+  const Value enters = test(0);
+  if (enters.is<bool>() && !*enters.as<bool>()) return;
+  const TypeBindings types = frame.types;
+  std::vector<Value> before = frame.slots;
+  for (Value& value : before) {
+    if (enters.is<bool>() && value.is<Unbound>()) value = Absent{};  // The first turn is sure to set it.
+  }
+  const std::vector<Value> unset = frame.slots;
+  std::vector<Join> joins(before.begin(), before.end());
+  const auto state_types = [&] {
+    std::vector<graph::TensorType> state{{i64, {}}};
+    for (const Join& join : joins) join.add_types(context, state);
+    return state;
+  };
+  const auto load_state = [&](std::span<const graph::Value> ids) {
+    ids = ids.subspan(1);
+    for (size_t i = 0; i < joins.size(); ++i) frame.slots[i] = joins[i].rebuild(ids);
+  };
+  const auto store_state = [&](const Value& goes_on, const Size& count, const std::vector<Value>& values) {
+    Builder::Ids ids{context.condition(goes_on), builder.scalar(count)};
+    for (size_t i = 0; i < joins.size(); ++i) joins[i].flatten(context, values[i], ids);
+    return ids;
+  };
+
+  while (true) {
+    const Builder::RegionId body = builder.open_region();
+    Builder::Ids parameters;
+    for (graph::TensorType& type : state_types())
+      parameters.push_back(builder.add_parameter(std::move(type)));
+    load_state(parameters);
+    for (size_t i = 0; i < unset.size(); ++i) {
+      if (unset[i].is<Unbound>()) frame.slots[i] = unset[i];
+    }
+    frame[Frame::SkipsRest] = frame[Frame::LeavesLoop] = frame[Frame::Returns] = false;
+    frame[Frame::Result] = Absent{};
+    const auto* target =
+        iteration.node.target != nullptr ? iteration.node.target->as<syntax::Name>() : nullptr;
+    const Size count =
+        builder.bind_size(Size::variable(std::string(target != nullptr ? target->text : "?")), parameters[0]);
+    if (iteration.length) builder.assume(SizeFact::less(count, *iteration.length));
+
+    run_body(iteration, count);
+    const Value goes_on = branch(
+        context.truth(frame[Frame::LeavesLoop]), iteration.range, [] { return false; },
+        [&] { return test(count + 1); });
+    builder.close_region();
+    frame.types = types;
+    bool has_grown = false;
+    for (size_t i = 0; i < joins.size(); ++i)
+      has_grown |= joins[i].cover(context, frame.slots[i], std::nullopt);
+    if (has_grown) continue;
+
+    point_at(iteration.range);
+    builder.reopen_region(body);
+    builder.set_results(store_state(goes_on, count + 1, frame.slots));
+    builder.close_region();
+    Builder::Ids operands = store_state(enters, 0, before);
+    return load_state(builder.loop(std::move(operands), body, state_types()));
+  }
+}
+
+}  // namespace nybble::check

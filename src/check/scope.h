@@ -1,0 +1,62 @@
+// The global names that a function can see. Scopes never change once built, so threads share them.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "check/check.h"
+#include "syntax/tree.h"
+
+namespace nybble::check {
+
+using KnownByName = std::map<std::string, Known, std::less<>>;
+
+/// What Python had evaluated when a decorator ran.
+struct Evaluated {
+  KnownByName captured;  // By dotted path.
+  KnownByName annotations;
+  KnownByName defaults;
+};
+
+struct Scope {
+  /// Indexes the top-level statements without running them: a global is evaluated when it is first used.
+  Scope(std::shared_ptr<const syntax::Tree> source, bool in_library);
+
+  /// The last statement that binds the name and starts before the offset, or null.
+  const syntax::Stmt* find(std::string_view name, uint32_t before = UINT32_MAX) const;
+
+  std::shared_ptr<const syntax::Tree> tree;
+  bool is_library;
+  std::unordered_map<std::string_view, std::vector<const syntax::Stmt*>> bindings;
+  std::vector<std::string_view> star_imports;
+  std::optional<Evaluated> evaluated;
+};
+
+struct Definition {
+  std::shared_ptr<const Scope> scope;
+  const syntax::Function* syntax;
+  std::string signature{};  // Empty in the library.
+};
+
+/// The files of `stdlib/`, parsed on first use.
+class Library {
+ public:
+  static const Library& get();
+
+  /// The file that defines a name, public or private, or null.
+  std::shared_ptr<const Scope> owner_of(std::string_view name) const;
+  /// Of the public functions, sorted.
+  std::vector<std::string> function_names() const;
+
+ private:
+  Library();
+
+  std::unordered_map<std::string_view, std::shared_ptr<const Scope>> owners_;
+};
+
+}  // namespace nybble::check

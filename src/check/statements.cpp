@@ -1,0 +1,232 @@
+// Statements and branches. The graph has no jumps, so `return`, `break` and `continue` set the frame's exit
+// truths, and what follows them runs under a branch on those.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "check/evaluator.h"
+#include "check/indexing.h"
+#include "check/merge.h"
+
+namespace nybble::check {
+namespace {
+
+bool is_true(const Value& truth) { return truth.is<bool>() && *truth.as<bool>(); }
+
+bool always_exits(syntax::Block block) {
+  if (block.empty()) return false;
+  if (const auto* last = block.back()->as<syntax::If>())
+    return always_exits(last->then_block) && always_exits(last->else_block);
+  return block.back()->as<syntax::Return>() != nullptr || block.back()->as<syntax::Jump>() != nullptr;
+}
+
+/// The list in `list.append(item)`, which rebinds it as `x[i] = v` does.
+const syntax::Expr* appended_list(const syntax::Expr& expr) {
+  const auto* call = expr.as<syntax::Call>();
+  const auto* method =
+      call != nullptr && call->arguments.size() == 1 ? call->callee->as<syntax::Attribute>() : nullptr;
+  const auto* name =
+      method != nullptr && method->name == "append" ? method->object->as<syntax::Name>() : nullptr;
+  return name != nullptr && name->slot != syntax::Name::global && name->hops == 0 ? method->object : nullptr;
+}
+
+}  // namespace
+
+void Evaluator::execute(syntax::Block block) {
+  const Step step(*this);
+  while (!block.empty()) {
+    const Value& skips = (*frame_)[Frame::SkipsRest];
+    if (is_true(skips)) return;
+    if (!skips.is<bool>()) return unless_skipping([&] { execute(block); });
+    const syntax::Stmt& statement = *block.front();
+    block = block.subspan(1);
+    if (const auto* node = statement.as<syntax::If>()) {
+      execute_if(*node, statement.range, block);
+    } else if (const auto* loop = statement.as<syntax::Loop>()) {
+      execute_loop(*loop, statement.range);
+    } else {
+      execute_simple(statement);
+    }
+  }
+}
+
+void Evaluator::execute_simple(const syntax::Stmt& statement) {
+  if (const auto* node = statement.as<syntax::Assign>()) {
+    if (node->value == nullptr) return;
+    Value value = evaluate(*node->value);
+    if (node->annotation != nullptr) {
+      const Annotated annotated{
+          &value, declared(context, evaluate(*node->annotation)),
+          fmt::format("`{}`", frame_->closure.scope->tree->text(node->targets[0]->range))};
+      point_at(statement.range);
+      conform(context, {&annotated, 1}, frame_->types);
+    }
+    for (const syntax::Expr* target : node->targets) assign(*target, value);
+  } else if (const auto* exit = statement.as<syntax::Return>()) {
+    Value result = exit->value != nullptr ? evaluate(*exit->value) : None{};
+    (*frame_)[Frame::Result] = std::move(result);
+    exit_by(Frame::Returns);
+  } else if (const auto* jump = statement.as<syntax::Jump>()) {
+    exit_by(*jump == syntax::Jump::Break ? Frame::LeavesLoop : Frame::SkipsRest);
+  } else if (const auto* check = statement.as<syntax::Assert>()) {
+    execute_assert(*check, statement.range);
+  } else if (const auto* definition = statement.as<syntax::Define>()) {
+    assign(*definition->target, make_closure(*definition->function));
+  } else if (const syntax::Expr& expr = *statement.as<syntax::Evaluate>()->value;
+             const syntax::Expr* list = appended_list(expr)) {
+    const Value items = evaluate(*list);
+    if (!items.is<TuplePtr>()) context.expected("a list", items, "join tensors with ny.concatenate");
+    assign(*list, binary(syntax::Operator::Add, items,
+                         tuple_of({evaluate(*expr.as<syntax::Call>()->arguments[0].value)})));
+  } else {
+    evaluate(expr);
+  }
+}
+
+void Evaluator::exit_by(Frame::Exit exit) {
+  for (int implied = Frame::SkipsRest; implied <= exit; ++implied)
+    (*frame_)[static_cast<Frame::Exit>(implied)] = true;
+}
+
+void Evaluator::assign(const syntax::Expr& target, Value value) {
+  if (const auto* name = target.as<syntax::Name>()) {
+    const bool is_global = name->slot == syntax::Name::global;
+    (is_global ? globals_[{frame_->global_statement, name->text}]
+               : frame_->slots[static_cast<size_t>(name->slot)]) = std::move(value);
+    return;
+  }
+  if (const auto* part = target.as<syntax::Subscript>()) {
+    const Value whole = evaluate(*part->object);
+    const Value index = evaluate(*part->index);
+    point_at(target.range);
+    if (const auto* tensor = whole.as<Tensor>())
+      return assign(*part->object, update(context, *tensor, index, value));
+    if (!whole.is<TuplePtr>() || index.is<Stride>())
+      context.expected("a tensor, or one item of a list", whole);
+    element(whole, index);  // Checks the index.
+    std::vector<Value> items = whole.as_tuple()->items;
+    items[context.axis(index, items.size())] = std::move(value);
+    return assign(*part->object, tuple_of(std::move(items), whole.as_tuple()->record));
+  }
+
+  point_at(target.range);
+  const auto* sequence = target.as<syntax::Sequence>();
+  if (sequence == nullptr)
+    context.fail(ErrorCode::Syntax, "`*` cannot collect here", "use it once, inside a tuple");
+  const syntax::Exprs targets = sequence->items;
+  std::vector<Value> items = items_of(value);
+  const auto starred = std::ranges::find_if(targets, &syntax::Expr::as<syntax::Starred>);
+  if (starred != targets.end() ? items.size() + 1 < targets.size() : items.size() != targets.size()) {
+    context.fail(ErrorCode::ShapeMismatch,
+                 fmt::format("cannot unpack {} into {} variables", context.show(value), targets.size()),
+                 fmt::format("its length is {}", items.size()));
+  }
+  auto next = items.begin();
+  for (auto each = targets.begin(); each != targets.end(); ++each) {
+    if (each != starred) {
+      assign(**each, std::move(*next++));
+      continue;
+    }
+    const auto first = std::exchange(next, next + (std::ssize(items) + 1 - std::ssize(targets)));
+    assign(*(*each)->as<syntax::Starred>()->value, tuple_of(std::vector<Value>(first, next)));
+  }
+}
+
+void Evaluator::execute_assert(const syntax::Assert& node, syntax::Range range) {
+  const Value truth = evaluate_truth(*node.condition);
+  if (is_true(truth)) return;
+  const Scope& scope = *frame_->closure.scope;
+  const Value message = node.message != nullptr
+                            ? evaluate(*node.message)
+                            : fmt::format("`{}` is false", scope.tree->text(node.condition->range));
+  std::string text = message.is<std::string>() ? *message.as<std::string>() : context.show(message);
+  point_at(range);
+
+  // The library asserts what its arguments must be, and words a way out after a semicolon.
+  const ErrorCode code = scope.is_library ? ErrorCode::InvalidValue : ErrorCode::Assertion;
+  if (truth.is<bool>() && (scope.is_library || !context.builder.is_conditional())) {
+    const size_t end = scope.is_library ? text.find("; ") : std::string::npos;
+    context.fail(code, text.substr(0, end), end != std::string::npos ? text.substr(end + 2) : "");
+  }
+  const graph::Value condition = context.condition(truth);
+  std::vector<SizeFact> facts;
+  if (!context.builder.facts_from(condition, true, facts)) {
+    context.builder.effect(graph::Assert{{context.reporter.attributed(without_placeholders(text)), {}}},
+                           {condition});
+  }
+  for (const SizeFact& fact : facts) context.sizes.require(fact, [&] { return Complaint{code, text, {}}; });
+}
+
+void Evaluator::execute_if(const syntax::If& node, syntax::Range range, syntax::Block& rest) {
+  const Value truth = evaluate_truth(*node.condition);
+  if (const auto* known = truth.as<bool>()) return execute(*known ? node.then_block : node.else_block);
+  // If one side always leaves, the rest of the block belongs to the other, and no flag is needed.
+  const bool takes_rest = always_exits(node.then_block) || always_exits(node.else_block);
+  const syntax::Block tail = takes_rest ? std::exchange(rest, {}) : syntax::Block{};
+  const auto side = [&](syntax::Block block) {
+    return [this, block, tail]() -> Value {
+      execute(block);
+      execute(tail);
+      return None{};
+    };
+  };
+  branch(truth, range, side(node.then_block), side(node.else_block));
+}
+
+void Evaluator::unless_skipping(const std::function<void()>& action) {
+  Frame& frame = *frame_;
+  const Value skips = context.truth(frame[Frame::SkipsRest]);
+  const bool can_jump = frame.loop != nullptr && (frame.loop->has_break || frame.loop->has_continue);
+  const Span& span = context.reporter.span;
+  branch(
+      skips, {span.begin, span.end},
+      [&]() -> Value {
+        exit_by(can_jump ? Frame::SkipsRest : Frame::Returns);
+        return None{};
+      },
+      [&]() -> Value {
+        frame[Frame::SkipsRest] = frame[Frame::LeavesLoop] = frame[Frame::Returns] = false;
+        frame[Frame::Result] = Absent{};
+        action();
+        return None{};
+      });
+}
+
+Value Evaluator::branch(const Value& truth, syntax::Range range, const std::function<Value()>& if_true,
+                        const std::function<Value()>& if_false) {
+  if (const auto* known = truth.as<bool>()) return *known ? if_true() : if_false();
+  Builder& builder = context.builder;
+  Frame& frame = *frame_;
+  const graph::Value condition = truth.as<Tensor>()->id;
+  const std::vector<Value> before = frame.slots;
+  const TypeBindings types = frame.types;
+  const auto follow = [&](bool taken, const std::function<Value()>& side) {
+    Path path{builder.open_region(), {}};
+    std::vector<SizeFact> facts;
+    builder.facts_from(condition, taken, facts);
+    for (const SizeFact& fact : facts) builder.assume(fact);
+    Value value;
+    try {
+      value = side();
+    } catch (const Diagnostic&) {
+      context.want_flag(truth);  // The call may never take this side.
+      throw;
+    }
+    builder.close_region();
+    const bool has_returned = is_true(frame[Frame::Returns]);
+    path.values = std::exchange(frame.slots, before);
+    if (has_returned) std::fill(path.values.begin(), path.values.end() - Frame::ExitCount, Absent{});
+    path.values.push_back(std::move(value));
+    frame.types = types;
+    return path;
+  };
+  const Path first = follow(true, if_true);
+  const Path second = follow(false, if_false);
+  point_at(range);
+  frame.slots = join_paths(context, condition, first, second);
+  Value value = std::move(frame.slots.back());
+  frame.slots.pop_back();
+  return require_bound(std::move(value), "this");
+}
+
+}  // namespace nybble::check

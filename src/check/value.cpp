@@ -1,0 +1,84 @@
+#include "check/value.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "nybble/error.h"
+
+namespace nybble::check {
+namespace {
+
+bool same_items(const TuplePtr& a, const TuplePtr& b) {
+  if (a == b) return true;
+  return a && b && same_record(a->record.get(), b->record.get()) &&
+         std::ranges::equal(a->items, b->items, same);
+}
+
+}  // namespace
+
+Value::Value(const Size& size) {
+  if (const auto constant = size.constant()) {
+    variant.emplace<Integer>(*constant);
+  } else {
+    variant.emplace<Size>(size);
+  }
+}
+
+TuplePtr tuple_of(std::vector<Value> items, std::shared_ptr<const RecordClass> record) {
+  size_t weight = items.size();
+  size_t depth = 1;
+  for (const Value& item : items) {
+    if (const TupleData* inner = item.as_tuple()) {
+      weight += inner->weight;
+      depth = std::max(depth, inner->depth + 1);
+    }
+  }
+  if (weight > max_tuple_weight || depth > max_tuple_depth) {
+    throw CompileError(
+        fmt::format("a tuple may hold {} values, nested at most {} deep", max_tuple_weight, max_tuple_depth));
+  }
+  return std::make_shared<const TupleData>(TupleData{std::move(items), std::move(record), weight, depth});
+}
+
+TuplePtr tuple_of(const Shape& shape) { return tuple_of(std::vector<Value>(shape.begin(), shape.end())); }
+
+Value foreign_object(std::string path, std::string description) {
+  return std::make_shared<const Foreign>(Foreign{std::move(path), std::move(description)});
+}
+
+bool same_record(const RecordClass* a, const RecordClass* b) {
+  return a == b || (a != nullptr && b != nullptr && a->name == b->name && a->fields == b->fields);
+}
+
+bool same(const Value& a, const Value& b) {
+  const auto compare = Overloaded{
+      [](const Unbound& x, const Unbound& y) { return x.conflict == y.conflict; },
+      [](double x, double y) { return std::bit_cast<uint64_t>(x) == std::bit_cast<uint64_t>(y); },
+      [](const TuplePtr& x, const TuplePtr& y) { return same_items(x, y); },
+      [](const Stride& x, const Stride& y) {
+        return x.is_range == y.is_range && same_items(x.bounds, y.bounds);
+      },
+      [](const DTypeVariable& x, const DTypeVariable& y) { return x.name == y.name; },
+      [](const Annotation& x, const Annotation& y) { return x.element == y.element; },
+      [](const Closure& x, const Closure& y) {
+        return x.function == y.function && x.outer == y.outer && same_items(x.defaults, y.defaults);
+      },
+      [](const Builtin& x, const Builtin& y) { return x.row == y.row; },
+      [](const Method& x, const Method& y) {
+        return same_items(x.function_and_receiver, y.function_and_receiver);
+      },
+      [](const Import& x, const Import& y) { return x.module == y.module; },
+      []<class T>(const T& x, const T& y) {
+        if constexpr (std::is_empty_v<T>) {
+          return true;
+        } else {
+          return x == y;
+        }
+      }};
+  return a.variant.index() == b.variant.index() &&
+         std::visit([&]<class T>(const T& x) { return compare(x, *b.as<T>()); }, a.variant);
+}
+
+}  // namespace nybble::check

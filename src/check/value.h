@@ -1,0 +1,147 @@
+// What an expression is while a function is checked.
+//
+// The checker is a partial evaluator: it runs the function on whatever is known at compile time, and adds a
+// node to the graph for whatever is not. So a `Value` is a Python object, or a tensor that names a graph
+// value.
+#pragma once
+
+#include <complex>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "check/check.h"
+#include "ir/graph.h"
+
+namespace nybble::syntax {
+struct Function;
+}
+
+namespace nybble::check {
+
+struct BuiltinRow;
+struct Frame;
+struct Scope;
+struct Value;
+
+struct Tensor {
+  graph::Value id;
+  std::optional<graph::Value> imaginary{};  // If set, `id` is the real part.
+  /// Made of Python numbers alone, so it adapts to the dtype of whatever it meets.
+  bool is_weak = false;
+
+  bool operator==(const Tensor&) const = default;
+};
+
+struct TupleData {
+  std::vector<Value> items;
+  std::shared_ptr<const RecordClass> record;
+  size_t weight;  // How many values it holds, at any depth.
+  size_t depth;
+};
+using TuplePtr = std::shared_ptr<const TupleData>;
+
+/// `start:stop:step` or `range(start, stop, step)`.
+struct Stride {
+  bool is_range;
+  TuplePtr bounds;
+};
+
+struct Closure {
+  const Scope* scope;
+  const syntax::Function* function;
+  Frame* outer = nullptr;  // Null at the top level.
+  TuplePtr defaults{};     // Of a local function, by parameter.
+};
+
+/// A function written in C++.
+struct Builtin {
+  const BuiltinRow* row;
+};
+
+/// `x.sum`: a function, and its first argument.
+struct Method {
+  TuplePtr function_and_receiver;
+};
+
+/// A Python object that kernels cannot use, though they may use its attributes.
+struct Foreign {
+  std::string path;
+  std::string description;
+};
+
+/// Why a variable has no one value after paths join.
+struct Conflict {
+  std::string description;
+  std::optional<graph::Value> condition;  // What chose between the paths.
+};
+/// A variable that may not be read.
+struct Unbound {
+  std::shared_ptr<const Conflict> conflict{};
+};
+/// A variable on a path that never reads it, such as one that has returned.
+struct Absent {};
+
+template <class T, class Variant>
+constexpr bool is_alternative = false;
+template <class T, class... Alternatives>
+constexpr bool is_alternative<T, std::variant<Alternatives...>> = (std::is_same_v<T, Alternatives> || ...);
+
+struct Value {
+  /// A `Size` is never a constant: that is an `Integer`.
+  using Variant = std::variant<Unbound, Absent, None, Ellipsis, bool, Integer, double, std::complex<double>,
+                               Size, std::string, Tensor, TuplePtr, Stride, DType, DTypeVariable, Annotation,
+                               std::shared_ptr<const RecordClass>, Closure, Builtin, Method, Import,
+                               std::shared_ptr<const Foreign>>;
+  Variant variant;
+
+  Value() = default;
+  template <class T>
+    requires(!std::is_same_v<T, Size> && is_alternative<T, Variant>)
+  Value(T value) : variant(std::in_place_type<T>, std::move(value)) {}  // NOLINT(google-explicit-constructor)
+  Value(const Size& size);                                              // NOLINT(google-explicit-constructor)
+
+  template <class T>
+  const T* as() const {
+    return std::get_if<T>(&variant);
+  }
+  template <class T>
+  bool is() const {
+    return std::holds_alternative<T>(variant);
+  }
+  const TupleData* as_tuple() const { return is<TuplePtr>() ? as<TuplePtr>()->get() : nullptr; }
+  /// A bool, integer, float or complex number that is known now.
+  bool is_constant_number() const {
+    return is<bool>() || is<Integer>() || is<double>() || is<std::complex<double>>();
+  }
+  /// A number, a size or a tensor.
+  bool is_numeric() const { return is_constant_number() || is<Size>() || is<Tensor>(); }
+};
+
+using Values = std::span<const Value>;
+
+constexpr size_t max_tuple_weight = size_t{1} << 20;
+constexpr size_t max_tuple_depth = 64;
+
+/// Throws `CompileError` past the limits above.
+TuplePtr tuple_of(std::vector<Value> items, std::shared_ptr<const RecordClass> record = nullptr);
+TuplePtr tuple_of(const Shape& shape);
+
+Value foreign_object(std::string path, std::string description = "a Python object");
+
+/// Records are nominal, but one class may have been read more than once.
+bool same_record(const RecordClass* a, const RecordClass* b);
+/// Whether the two are certainly one value of one type.
+bool same(const Value& a, const Value& b);
+
+template <class... Cases>
+struct Overloaded : Cases... {
+  using Cases::operator()...;
+};
+template <class... Cases>
+Overloaded(Cases...) -> Overloaded<Cases...>;
+
+}  // namespace nybble::check

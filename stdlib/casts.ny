@@ -1,0 +1,59 @@
+# Changing dtype: by value, by bits, and to and from packed bytes.
+import nybble as ny
+
+
+def _split_mix(z):
+    """SplitMix64's output for the state z."""
+    z = z + 0x9E3779B97F4A7C15
+    z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9
+    z = (z ^ (z >> 27)) * 0x94D049BB133111EB
+    return z ^ (z >> 31)
+
+
+def random_bits(shape, seed):
+    """A u32 for each element: a function of the seed and of the element's row-major position modulo 2**32."""
+    assert _is_integer(seed.dtype) and seed.ndim == 0, f"the seed must be one integer, not {seed}"
+    # The seed is mixed once, as a scalar. Its second half enters between the rounds, so that two seeds do not
+    # give one sequence at different offsets.
+    key = _split_mix(ny.u64(seed))
+    h = _positions(shape, ny.u32) + ny.u32(key)
+    h = (h ^ (h >> 16)) * 0x21F0AAAD
+    h = (h ^ (h >> 15) ^ ny.u32(key >> 32)) * 0x735A2D97
+    return h ^ (h >> 15)
+
+
+def cast(x, dtype, rounding=None, saturate=False, seed=None):
+    """x in another dtype, correctly rounded.
+
+    The modes are "nearest_even" (the default to a float), "toward_zero" (the default to an integer),
+    "nearest_away", "up", "down", "odd" and "stochastic", which needs a seed. With `saturate`, what is too large
+    becomes the largest finite value.
+    """
+    if rounding == "stochastic":
+        assert seed is not None, "stochastic rounding needs a seed; pass seed=0, or any other integer"
+        return _cast(x, dtype, rounding, saturate, random_bits(x.shape, seed))
+    assert seed is None, 'only stochastic rounding takes a seed; add rounding="stochastic"'
+    return _cast(x, dtype, rounding, saturate, None)
+
+
+def astype(x, dtype):
+    """x in another dtype, with the default rounding."""
+    return _cast(x, dtype, None, False, None)
+
+
+def bitcast(x, dtype):
+    """The bits of x, read as a dtype of the same width in bytes. A sub-byte code is in the low bits."""
+    return _bitcast(x, dtype)
+
+
+def pack(x):
+    """Elements of under 8 bits as u8, along the last axis: low bits first, and each row starts on a byte."""
+    return _pack(x)
+
+
+def unpack(bytes, dtype, count=None):
+    """The reverse of `pack`. Each row gives `count` elements, or as many as it holds."""
+    return _unpack(bytes, dtype, count)
+
+
+_method_view = bitcast
