@@ -1,4 +1,4 @@
-"""Starts the `nybble` program, which lies in the package beside its library, without importing the package."""
+"""Starts the `nybble` program, which lies in the package, without importing the package."""
 
 import os
 import sys

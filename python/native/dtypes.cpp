@@ -26,24 +26,6 @@ std::string_view kind_name(DType dtype) {
 
 nb::object package_attribute(const char* name) { return nb::module_::import_("nybble").attr(name); }
 
-void bind_float_format(nb::module_& module) {
-  nb::enum_<Specials>(module, "Specials")
-      .value("IEEE", Specials::Ieee)
-      .value("NAN_ALL_ONES", Specials::NanAllOnes)
-      .value("NAN_NEGATIVE_ZERO", Specials::NanNegativeZero)
-      .value("NONE", Specials::None);
-  nb::class_<FloatFormat>(module, "FloatFormat")
-      .def_ro("exponent_bits", &FloatFormat::exponent_bits)
-      .def_ro("mantissa_bits", &FloatFormat::mantissa_bits)
-      .def_ro("bias", &FloatFormat::bias)
-      .def_ro("specials", &FloatFormat::specials)
-      .def_ro("signed", &FloatFormat::is_signed)
-      .def_ro("has_zero", &FloatFormat::has_zero)
-      .def_prop_ro("min_exponent", &FloatFormat::min_exponent)
-      .def_prop_ro("max_exponent", &FloatFormat::max_exponent)
-      .def_prop_ro("max", &FloatFormat::max_value);
-}
-
 void bind_dtype(nb::module_& module) {
   nb::class_<DType> type(module, "DType",
                          "An element type. Calling one casts; indexing one makes a tensor type.");
@@ -59,7 +41,6 @@ void bind_dtype(nb::module_& module) {
             return found;
           },
           "NumPy's dtype. It lets NumPy take this one in its place.")
-      .def_prop_ro("_format", [](DType self) { return self.format(); })
       .def_prop_ro("_numpy_name", [](DType self) { return self.row()->spellings.numpy; })
       .def("__call__", [](nb::handle self, nb::handle x,
                           const nb::kwargs& options) { return call_hook("cast", x, self, **options); })
@@ -72,15 +53,17 @@ void bind_dtype(nb::module_& module) {
       .def("__reduce__",
            [](DType self) { return nb::make_tuple(package_attribute("dtype"), nb::make_tuple(self.name())); })
       .def("__repr__", &DType::name);
+  for (const char* name : {"__or__", "__ror__"}) {
+    type.def(
+        name,
+        [](nb::handle self, nb::handle other) { return call_hook("tensor_type", self, nb::tuple()) | other; },
+        "other"_a.none());
+  }
   type.attr("__iter__") = nb::none();  // Or Python would iterate for ever by indexing.
 
   module.def("parse_dtype", DType::parse);
   module.def("built_in_dtypes",
              [] { return std::vector(DType::built_in().begin(), DType::built_in().end()); });
-  module.def("float_dtype", [](int exponent_bits, int mantissa_bits, int bias, Specials specials,
-                               bool is_signed, bool has_zero) {
-    return DType::from_format({exponent_bits, mantissa_bits, bias, specials, is_signed, has_zero});
-  });
 }
 
 void bind_data_type(nb::module_& module) {
@@ -120,7 +103,6 @@ void bind_data_type(nb::module_& module) {
 }  // namespace
 
 void bind_dtypes(nb::module_& module) {
-  bind_float_format(module);
   bind_dtype(module);
   bind_data_type(module);
 }

@@ -78,7 +78,7 @@ class Call {
   std::string name_of_next(std::string_view keyword) const {
     if (keyword.empty() && arguments.size() >= kernel.parameters().size())
       return std::to_string(arguments.size() + 1);
-    return "'" + (keyword.empty() ? kernel.parameters()[arguments.size()] : std::string(keyword)) + "'";
+    return "`" + (keyword.empty() ? kernel.parameters()[arguments.size()] : std::string(keyword)) + "`";
   }
 
   alignas(Argument) std::byte stack_[12 * sizeof(Argument)];

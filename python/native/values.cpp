@@ -65,7 +65,7 @@ void Importer::note(Framework framework) {
 
 Value Importer::convert(nb::handle object, bool must_own, int depth) {
   if (std::optional<Tensor> tensor = from_numpy(object, must_own)) {
-    note(Framework::NumPy);
+    if (tensor->rank() > 0) note(Framework::NumPy);  // Its scalars mix with every framework.
     return std::move(*tensor);
   }
   PyObject* raw = object.ptr();

@@ -8,7 +8,7 @@ from math import e, inf, nan, pi
 from typing import Any
 
 from . import _kernel, _native
-from ._dtypes import FloatInfo, TensorType, TypeVar, dtype, finfo, float_format
+from ._dtypes import TensorType, TypeVar, dtype
 from ._hooks import from_dlpack
 from ._kernel import Kernel, Module, compile, kernel
 from ._native import (
@@ -29,11 +29,33 @@ from ._statistics import Statistics, statistics
 __version__ = "0.1.0"
 
 __all__ = [
-    "CallError", "CompileError", "DType", "DataType", "Error", "FileError", "FloatInfo", "InternalError",
-    "Kernel", "Module", "Statistics", "Tensor", "TensorType", "TypeVar", "compile", "dtype", "e", "finfo",
-    "float_format", "from_dlpack", "inf", "kernel", "nan", "newaxis", "pi", "release_cached_memory",
-    "set_thread_count", "statistics", "thread_count",
-]  # fmt: skip
+    "CallError",
+    "CompileError",
+    "DType",
+    "DataType",
+    "Error",
+    "FileError",
+    "InternalError",
+    "Kernel",
+    "Module",
+    "Statistics",
+    "Tensor",
+    "TensorType",
+    "TypeVar",
+    "compile",
+    "dtype",
+    "e",
+    "from_dlpack",
+    "inf",
+    "kernel",
+    "nan",
+    "newaxis",
+    "pi",
+    "release_cached_memory",
+    "set_thread_count",
+    "statistics",
+    "thread_count",
+]
 
 newaxis = None
 

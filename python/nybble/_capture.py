@@ -6,6 +6,7 @@ import inspect
 import re
 import sys
 import types
+import typing
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,19 +16,28 @@ from ._native import CompileError, Constant
 _being_defined: contextvars.ContextVar[tuple[object, ...]] = contextvars.ContextVar("defining", default=())
 
 
+def _declared(annotation: Any, names: dict[str, Any]) -> object:
+    """An annotation as the checker takes it: `int` as "int", and `tuple[A, B]` as `(A, B)`."""
+    annotation = getattr(annotation, "__forward_arg__", annotation)
+    if isinstance(annotation, str):  # Quoted, or under `from __future__ import annotations`.
+        return _declared(eval(annotation, names), names)
+    if any(annotation is number for number in (bool, int, float, complex)):
+        return annotation.__name__
+    if typing.get_origin(annotation) is tuple:
+        items = typing.get_args(annotation)
+        return None if ... in items else tuple(_declared(item, names) for item in items)
+    return annotation
+
+
 def evaluate_annotations(
     annotations: Mapping[str, Any], names: dict[str, Any], where: str
 ) -> dict[str, object]:
-    """Evaluates those that were written as text, or left as text by `from __future__ import annotations`."""
     evaluated = {}
     for name, annotation in annotations.items():
-        text = getattr(annotation, "__forward_arg__", annotation)
         try:
-            evaluated[name] = eval(text, names) if isinstance(text, str) else annotation
+            evaluated[name] = _declared(annotation, names)
         except Exception as error:
-            raise CompileError(
-                f"{where}: cannot evaluate the annotation of '{name}', {text}: {error}"
-            ) from error
+            raise CompileError(f"{where}: cannot evaluate the annotation of '{name}': {error}") from error
     return evaluated
 
 
@@ -102,5 +112,5 @@ def _resolve(path: str, names: Mapping[str, Any]) -> tuple[object, ...]:
     except (KeyError, AttributeError):
         return ()
     if isinstance(found, _native.KernelBase) and getattr(found, "__wrapped__", None) in _being_defined.get():
-        return (Constant.unusable("a kernel that calls itself"),)
+        return (Constant.unusable("a kernel that calls back into its own caller"),)
     return (found,)

@@ -2,19 +2,12 @@
 
 import sys
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
 from . import _native
-from ._native import DataType, DType, Error, Specials
-
-_SPECIALS = {
-    "ieee": Specials.IEEE,
-    "fn": Specials.NAN_ALL_ONES,
-    "fnuz": Specials.NAN_NEGATIVE_ZERO,
-    "none": Specials.NONE,
-}
+from ._native import DataType, DType, Error
 
 
 def dtype(spelling: object) -> DType:
@@ -50,84 +43,16 @@ def foreign_dtype_name(value: Any) -> str | None:
     return None
 
 
-def float_format(
-    exponent_bits: int,
-    mantissa_bits: int,
-    bias: int | None = None,
-    *,
-    specials: Literal["ieee", "fn", "fnuz", "none"] = "ieee",
-    signed: bool = True,
-    has_zero: bool = True,
-) -> DType:
-    """A binary float of your own, usable wherever a built-in one is. f32 must hold all its values.
+class _Annotation:
+    def __or__(self, other: object) -> type[object]:
+        """A union, such as `f32["n"] | None`, leaves the choice to the call."""
+        return object
 
-    `specials` says which codes are not finite: "ieee" gives the top exponent to the infinities and NaNs, "fn"
-    has only a NaN with all bits set, "fnuz" only a NaN in place of -0, and "none" has neither. The bias
-    defaults to 2 ** (exponent_bits - 1) - 1, or one more for "fnuz". Without `has_zero`, exponent code 0 is
-    an ordinary binade, as in E8M0.
-    """
-    for name, number in {
-        "exponent_bits": exponent_bits,
-        "mantissa_bits": mantissa_bits,
-        "bias": bias or 0,
-    }.items():
-        if not isinstance(number, int | np.integer) or abs(number) > 4096:
-            raise Error(f"float_format(): {name} must be a small integer, not {number!r}")
-    if specials not in _SPECIALS:
-        raise Error(f"float_format(): specials must be one of {', '.join(_SPECIALS)}, not {specials!r}")
-    if bias is None:
-        bias = (1 << min(max(exponent_bits - 1, 0), 12)) - (specials != "fnuz")
-    return _native.float_dtype(
-        exponent_bits, mantissa_bits, bias, _SPECIALS[specials], bool(signed), bool(has_zero)
-    )
-
-
-class FloatInfo(NamedTuple):
-    """The limits of a float format."""
-
-    bits: int
-    exponent_bits: int
-    mantissa_bits: int
-    bias: int
-    max: float
-    min: float
-    eps: float
-    smallest_normal: float
-    smallest_subnormal: float
-    min_exponent: int
-    max_exponent: int
-    has_infinity: bool
-    has_nan: bool
-
-
-def finfo(spelling: object) -> FloatInfo:
-    """The limits of a float dtype."""
-    element = dtype(spelling)
-    if element.kind != "float":
-        raise Error(f"finfo(): {element} is not a float")
-    layout = element._format
-    smallest_normal = 2.0**layout.min_exponent
-    eps = 2.0**-layout.mantissa_bits
-    least_magnitude = 0.0 if layout.has_zero else smallest_normal
-    return FloatInfo(
-        bits=element.bits,
-        exponent_bits=layout.exponent_bits,
-        mantissa_bits=layout.mantissa_bits,
-        bias=layout.bias,
-        max=layout.max,
-        min=-layout.max if layout.signed else least_magnitude,
-        eps=eps,
-        smallest_normal=smallest_normal,
-        smallest_subnormal=smallest_normal * eps if layout.has_zero else smallest_normal,
-        min_exponent=layout.min_exponent,
-        max_exponent=layout.max_exponent,
-        has_infinity=layout.specials == Specials.IEEE,
-        has_nan=layout.specials != Specials.NONE,
-    )
+    __ror__ = __or__
 
 
 @dataclass(frozen=True)
-class TypeVar:
+class TypeVar(_Annotation):
     """A dtype that each call chooses. Index it as a dtype: `T["n"]`."""
 
     name: str
@@ -145,7 +70,7 @@ class TypeVar:
 
 
 @dataclass(frozen=True)
-class TensorType:
+class TensorType(_Annotation):
     """What indexing a dtype gives: `f32[3, "n"]`, `u8[..., "k // 2"]`, `f32[None]`."""
 
     element: DType | TypeVar

@@ -54,6 +54,8 @@ def from_dlpack(source: object) -> Tensor:
 def _compile_time_value(value: Any) -> object:
     if value is ...:
         return Constant.ellipsis()
+    if value is _dtypes.dtype or value is TypeVar:
+        return library_kernel(value.__name__)
     if isinstance(value, TypeVar):
         return Constant.dtype_variable(value.name)
     if isinstance(value, TensorType):

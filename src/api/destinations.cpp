@@ -147,7 +147,7 @@ void Destinations::fill(std::span<Tensor> results) const {
 
 void Destinations::refuse(const void* part, std::string_view problem) const {
   throw CallError(
-      fmt::format("{}(): argument 'out{}' {}", function_.name, path_to(part, out_).value_or(""), problem));
+      fmt::format("{}(): argument `out{}` {}", function_.name, path_to(part, out_).value_or(""), problem));
 }
 
 }  // namespace nybble

@@ -58,7 +58,7 @@ bool can_share_pairs(const Tensor& tensor) {
 /// The managed tensor and all that it points to.
 template <class Managed>
 struct Export {
-  Managed managed{};
+  Managed managed;
   std::shared_ptr<void> owner;
   Layout layout;
 

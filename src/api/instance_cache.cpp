@@ -35,7 +35,8 @@ CachedInstance::CachedInstance(const check::Callable& function, std::span<const 
                                const Leaves& leaves)
     : arguments_(known_arguments(arguments)),
       checked_(check::instantiate(function, arguments_)),
-      key_(leaves.key.begin(), leaves.key.end()) {
+      key_(leaves.key.begin(), leaves.key.end()),
+      native_(checked_.function) {
   for (const Value* constant : leaves.constants) constants_.push_back(known_argument(*constant));
   for (size_t leaf : checked_.fixed_leaves) fixed_values_.push_back(known_argument(*leaves.values[leaf]));
   collect_dtypes(checked_.result, result_dtypes_);
@@ -51,11 +52,6 @@ bool CachedInstance::serves(const Leaves& leaves) const {
     if (!is_same(fixed_values_[i], known_argument(*leaves.values[checked_.fixed_leaves[i]]))) return false;
   }
   return true;
-}
-
-NativeFunction& CachedInstance::native() const {
-  std::call_once(has_native_, [&] { native_.emplace(checked_.function); });
-  return *native_;
 }
 
 InstanceCache::~InstanceCache() {

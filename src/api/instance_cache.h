@@ -2,8 +2,6 @@
 
 #include <array>
 #include <atomic>
-#include <mutex>
-#include <optional>
 
 #include "api/leaves.h"
 #include "api/native_function.h"
@@ -20,7 +18,7 @@ class CachedInstance {
   const check::Instance& checked() const { return checked_; }
   /// Unlike the graph's, these may be complex.
   std::span<const DType> result_dtypes() const { return result_dtypes_; }
-  NativeFunction& native() const;
+  NativeFunction& native() const { return native_; }
 
  private:
   friend class InstanceCache;
@@ -31,8 +29,7 @@ class CachedInstance {
   std::vector<uint64_t> key_;
   std::vector<check::Known> constants_;
   std::vector<check::Known> fixed_values_;
-  mutable std::once_flag has_native_;
-  mutable std::optional<NativeFunction> native_;
+  mutable NativeFunction native_;
   const CachedInstance* next_ = nullptr;
 };
 

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <mutex>
 
 #include "api/destinations.h"
 #include "api/instance_cache.h"
@@ -40,7 +41,8 @@ struct Call {
 
     std::optional<Destinations> destinations;
     if (!out.is_none()) destinations.emplace(out, checked, leaves, arena);
-    if (engine == Engine::Native) {
+    // A function of compile-time values alone, such as `finfo`, is not worth machine code.
+    if (engine == Engine::Native && (count > 0 || !checked.function->body.nodes.empty())) {
       if (destinations) destinations->offer(views);
       instance.native().run(leaves.views, views, owners);
     } else {

@@ -1,0 +1,74 @@
+"""JAX's arrays in and out."""
+
+import numpy as np
+import pytest
+
+import nybble as ny
+
+jax = pytest.importorskip("jax")
+jnp = jax.numpy
+
+NAMES = [
+    "bool", "int4", "int8", "int32", "uint4", "uint8", "uint16", "float16", "float32", "bfloat16",
+    "complex64", "float8_e3m4", "float8_e4m3", "float8_e4m3b11fnuz", "float8_e4m3fn", "float8_e4m3fnuz",
+    "float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu", "float4_e2m1fn",
+]  # fmt: skip
+
+
+@ny.kernel
+def same(x):
+    return x
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_every_dtype_crosses_both_ways(name):
+    values = np.array([[1, 2, 4], [4, 1, 1]]).astype(name)
+    result = same(jnp.asarray(values))
+    assert isinstance(result, jax.Array)
+    assert result.dtype == values.dtype
+    assert np.asarray(result).tobytes() == values.tobytes()
+    assert ny.dtype(getattr(jnp, name)) == ny.dtype(name)
+
+
+def test_nothing_is_copied():
+    x = jnp.arange(1000.0)
+    assert ny.Tensor(x).numpy().ctypes.data == x.unsafe_buffer_pointer()
+    before = ny.statistics().live_bytes
+    result = same(x)
+    assert ny.statistics().live_bytes >= before + result.nbytes
+
+
+def test_results_of_any_layout_work_in_jax():
+    x = jnp.arange(6.0).reshape(2, 3)
+    assert (ny.transpose(x) + 1).tolist() == [[1, 4], [2, 5], [3, 6]]
+    assert same(x[:0]).shape == (0, 3)
+    assert same(x[1, 1]) == 4
+
+
+def test_64_bit_results_are_never_narrowed():
+    x = jnp.array([0.1], jnp.float32)
+    wide = ny.f64(x)
+    assert (type(wide), wide.dtype) == (ny.Tensor, ny.f64)
+    assert isinstance(ny.f32(wide), jax.Array)
+    with jax.enable_x64():
+        assert ny.f64(x).dtype == jnp.float64
+
+
+def test_fp6_comes_back_as_a_tensor():
+    assert ny.float6_e3m2fn(jnp.array([1.0, 100.0])).tolist() == [1, 28]
+
+
+def test_arrays_are_never_written():
+    out = jnp.zeros(3)
+    with pytest.raises(ny.CallError, match=r"`out`.*read-only"):
+        same(jnp.ones(3), out=out)
+    assert out.tolist() == [0, 0, 0]
+
+
+def test_arrays_without_data_are_refused_by_name():
+    with pytest.raises(ny.CallError, match=r"argument `x`.*traced"):
+        jax.jit(lambda x: same(x))(jnp.ones(3))
+    deleted = jnp.ones(3)
+    deleted.delete()
+    with pytest.raises(ny.CallError, match="argument `x`"):
+        same(deleted)
