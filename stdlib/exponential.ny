@@ -7,10 +7,6 @@ import nybble as ny
 _LOG2_E = 1.4426950408889634
 
 
-def _clamp(x, low, high):
-    return ny.minimum(ny.maximum(x, low), high)
-
-
 def _nearest_power(x, factor, offset):
     """n = rint(x * factor) and 2^(n + offset). One step past the normal range, the power is 0 or infinity."""
     rounder = _rounder(x) + _exponent_bias(x) + offset
@@ -36,7 +32,7 @@ def _scale_in_halves(y, n):
 
 def _clamp_for_exp(x):
     """Past these bounds e^x rounds to 0 or infinity."""
-    return _clamp(x, _pick(x, (-105.0, -746.0)), _pick(x, (89.0, 710.0)))
+    return ny.clip(x, _pick(x, (-105.0, -746.0)), _pick(x, (89.0, 710.0)))
 
 
 def exp(x):
@@ -51,7 +47,7 @@ def exp(x):
 def exp2(x):
     """2**x, within 2.5 ulps, and exact at integers."""
     v = _widened(x)
-    v = _clamp(v, _pick(v, (-151.0, -1076.0)), _pick(v, (128.0, 1024.0)))
+    v = ny.clip(v, _pick(v, (-151.0, -1076.0)), _pick(v, (128.0, 1024.0)))
     shifted = v + _rounder(v)
     n = _bits(shifted) - _bits(ny.cast(_rounder(v), v.dtype))
     return _narrowed(_scale_in_halves(_exp_near_zero(v - (shifted - _rounder(v)), _EXP2), n), x.dtype)
@@ -68,7 +64,7 @@ def expm1(x):
     """e**x - 1, within 2.5 ulps even near zero."""
     v = _widened(x)
     # Halving keeps 2^n finite up to the largest result, but would cost a subnormal its last bit.
-    y = 2 * _scaled_expm1(_clamp(v, -40.0, _pick(v, (89.0, 710.0))), -1)
+    y = 2 * _scaled_expm1(ny.clip(v, -40.0, _pick(v, (89.0, 710.0))), -1)
     return _narrowed(ny.where(ny.abs(v) < 1e-20, v, y), x.dtype)
 
 

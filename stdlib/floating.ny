@@ -106,9 +106,9 @@ def ldexp(x, n):
     # Three normal factors span every finite ratio. The one nearest to 1 goes first, so that an early product
     # can be inexact only when the result is zero.
     rest = ny.cast(n, _pick(v, (ny.i32, ny.i64)), saturate=True)
-    last = ny.minimum(ny.maximum(rest, 1 - top), top)
-    middle = ny.minimum(ny.maximum(rest - last, 1 - top), top)
-    first = ny.minimum(ny.maximum(rest - last - middle, 1 - top), top)
+    last = ny.clip(rest, 1 - top, top)
+    middle = ny.clip(rest - last, 1 - top, top)
+    first = ny.clip(rest - last - middle, 1 - top, top)
     return _narrowed(v * _power_of_two(first, v) * _power_of_two(middle, v) * _power_of_two(last, v), x.dtype)
 
 

@@ -95,7 +95,7 @@ def _exp_of_two_parts(high, low):
 def _power_of_magnitude(a, y):
     """a^y for a >= 0, apart from 1^inf, 1^NaN and a^0."""
     if a.dtype == ny.f32:
-        return ny.f32(exp2(ny.f64(y) * log2(ny.f64(a))))
+        return ny.f32(ny.exp2(ny.f64(y) * log2(ny.f64(a))))
     log_high, log_low = _log_in_two_parts(a)
     high, low = _two_product(y, _with_log_limits(log_high, a))
     return _exp_of_two_parts(high, ny.fma(y, log_low, low))

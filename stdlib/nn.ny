@@ -29,11 +29,11 @@ def log_softmax(x, axis=-1):
     v = _widened(x)
     shifted = v - ny.max(v, axis=axis, keepdims=True)
     total = ny.sum(_softmax_terms(shifted), axis=axis, keepdims=True)
-    return _narrowed(shifted - log(total * 2.0**-64), x.dtype)
+    return _narrowed(shifted - ny.log(total * 2.0**-64), x.dtype)
 
 
 def _normalized(v, weight, bias, eps):
-    y = v * rsqrt(ny.mean(v * v, axis=-1, keepdims=True) + eps)
+    y = v * ny.rsqrt(ny.mean(v * v, axis=-1, keepdims=True) + eps)
     if weight is None:
         if bias is None:
             return y
@@ -76,7 +76,7 @@ def _gelu_erf(x):
     ratio = a / (a + 4)
     square, lost = _two_product(a, -0.5 * a)
     factor = ratio * _polynomial(1 - ratio, _NORMAL_TAIL)
-    tail = ny.fma(factor, lost, factor) * exp(square)
+    tail = ny.fma(factor, lost, factor) * ny.exp(square)
     return ny.where(x < 0, -tail, x - tail)
 
 

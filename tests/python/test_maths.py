@@ -192,5 +192,5 @@ def test_narrower_floats_give_f32():
 
 
 def test_integers_need_a_cast():
-    with pytest.raises(ny.Error, match="takes floats; cast the argument"):
+    with pytest.raises(ny.Error, match="takes floats, not i64"):
         ny.exp(np.arange(3))
