@@ -154,10 +154,12 @@ Value encode_by_magic_number(const Request& request, Value source) {
   const Value biased = steps + (binade >> spare_bits);
   const int64_t bias = exponent_field(format.min_exponent()) >> spare_bits;
   const bool fits_16_bits = bias + static_cast<int64_t>(format.max_code()) < INT16_MAX && narrow == i8;
-  const Value code =
-      (fits_16_bits ? max(biased.convert(i16, true), 0) - bias : biased - bias).convert(narrow, true);
-
   const bool overflows_to_nan = !stops && format.specials != Specials::Ieee;
+  // Without -0 the code after the largest is the sign bit, so it passes the signed narrowing less one.
+  const int64_t lent = overflows_to_nan && format.specials == Specials::NanNegativeZero ? 1 : 0;
+  const Value unnarrowed = (fits_16_bits ? max(biased.convert(i16, true), 0) : biased) - (bias + lent);
+  const Value code = unnarrowed.convert(narrow, true) + lent;
+
   const DType bits = unsigned_like(request.to);
   const Value is_nan = overflows_to_nan ? code.as(bits) > format.max_code() : code < 0;
   const Value top =
