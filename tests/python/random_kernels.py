@@ -1,0 +1,491 @@
+"""Seeded random kernels, with arguments of random shapes and layouts."""
+
+import math
+import random
+import re
+from dataclasses import dataclass, replace
+
+import ml_dtypes
+import numpy as np
+
+import nybble as ny
+
+MAX_ELEMENTS = 600_000
+MAX_RANK = 4
+
+WIDE_FLOATS = ["f32"] * 5 + ["f64", "f16", "bf16", "bf16"]
+NARROW_FLOATS = [
+    "float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e3m4", "float8_e8m0fnu",
+    "float6_e2m3fn", "float6_e3m2fn", "float4_e2m1fn",
+]  # fmt: skip
+FLOATS = WIDE_FLOATS + NARROW_FLOATS
+INTEGERS = ["i8", "i16", "i32", "i32", "i64", "u8", "u16", "u32", "u64", "i4", "u4"]
+DTYPES = [*WIDE_FLOATS, *FLOATS, *INTEGERS, "bool", "bool"]
+PACKABLE = {"i4": 4, "u4": 4, "float4_e2m1fn": 4, "float6_e2m3fn": 6, "float6_e3m2fn": 6}
+NOT_IN_NUMPY = ["float8_ue5m3", "float8_ue4m3", "float5_e3m1b3fn", "float11_e5m5b15", "float19_e8m10b127"]
+MODES = ["nearest_even", "nearest_away", "toward_zero", "up", "down", "odd", "stochastic"]
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Axes with equal labels are equal for the checker too."""
+
+    label: str
+    size: int
+
+    @staticmethod
+    def constant(size):
+        return Axis(str(size), size)
+
+
+UNIT = Axis.constant(1)
+
+
+@dataclass(frozen=True)
+class Value:
+    text: str
+    dtype: str
+    shape: tuple
+
+    @property
+    def rank(self):
+        return len(self.shape)
+
+    @property
+    def count(self):
+        return math.prod(axis.size for axis in self.shape)
+
+    def to(self, dtype):
+        return self if dtype == self.dtype else Value(f"ny.{dtype}({self.text})", dtype, self.shape)
+
+    def with_axes(self, text, position, *axes, dropped=1):
+        return Value(text, self.dtype, (*self.shape[:position], *axes, *self.shape[position + dropped :]))
+
+    def subscript(self, position, index):
+        return f"{self.text}[{':, ' * position}{index}]"
+
+
+def broadcast(a, b):
+    """None unless the shapes fit."""
+    rank = max(len(a), len(b))
+    pairs = list(zip((UNIT,) * (rank - len(a)) + a, (UNIT,) * (rank - len(b)) + b, strict=True))
+    if all(x == y or UNIT in (x, y) for x, y in pairs):
+        return tuple(y if x == UNIT else x for x, y in pairs)
+    return None
+
+
+def arithmetic_dtype(dtype):
+    return "f32" if dtype in NARROW_FLOATS else "i32" if dtype == "bool" else dtype
+
+
+@dataclass(frozen=True)
+class Argument:
+    """An array that `make` rebuilds from these fields alone."""
+
+    dtype: str
+    shape: tuple
+    layout: str
+    seed: int
+
+    def make(self):
+        rng = np.random.default_rng(self.seed)
+        x = self.lay_out(self.elements(rng), rng)
+        return ny.Tensor(x).copy(packed=True) if self.layout == "packed" else x
+
+    def elements(self, rng):
+        name = ny.dtype(self.dtype).dtype.name
+        dtype = np.dtype(getattr(ml_dtypes, name, name))
+        if self.dtype == "bool":
+            return (
+                (rng.integers(0, 2, self.shape) * rng.integers(1, 256, self.shape))
+                .astype(np.uint8)[...]
+                .view(dtype)
+            )
+        if self.dtype in INTEGERS:
+            limit = [10, 1000, 2**63][rng.integers(3)]
+            return np.asarray(rng.integers(-limit, limit, self.shape)).astype(dtype)
+        x = rng.normal(size=self.shape) * 2.0 ** rng.integers(-3, 5)
+        specials = rng.choice([np.nan, np.inf, -np.inf, 0.0, -0.0, 1e-40, 3e38, 0.5, -2.5], self.shape)
+        x = np.where(rng.random(self.shape) < rng.choice([0, 0, 0.001, 0.1]), specials, x)
+        with np.errstate(all="ignore"):
+            return np.asarray(abs(x) if self.dtype == "float8_e8m0fnu" else x).astype(dtype)
+
+    def lay_out(self, x, rng):
+        if self.layout in ("dense", "packed") or x.ndim == 0:
+            return np.asarray(x)
+        if self.layout == "broadcast":
+            return np.broadcast_to(x[(slice(None),) * rng.integers(x.ndim) + (slice(0, 1),)], x.shape)
+        order = rng.permutation(x.ndim) if self.layout in ("permuted", "scattered") else np.arange(x.ndim)
+        steps = rng.choice([1, 1, -1, 2, -3], x.ndim) if self.layout == "scattered" else np.ones(x.ndim, int)
+        shape = [x.shape[i] * abs(steps[i]) + (3 if self.layout == "padded" else 0) for i in order]
+        offset = int(self.layout == "misaligned")
+        memory = np.zeros(offset + math.prod(shape) * x.itemsize, np.uint8)[offset:].view(x.dtype)
+        view = memory.reshape(shape).transpose(np.argsort(order))[tuple(slice(None, None, s) for s in steps)]
+        view = view[tuple(map(slice, x.shape))]
+        view[...] = x
+        return view
+
+
+@dataclass(frozen=True)
+class Case:
+    parameters: dict  # The declaration and the argument, by name.
+    statements: dict  # The lines that define each variable.
+    results: tuple
+
+    def source(self):
+        lines = "\n".join([*self.statements.values(), f"return {', '.join(self.results)},"])
+        declarations = ", ".join(declaration for declaration, _ in self.parameters.values())
+        return (
+            f"import nybble as ny\ndef f({declarations}):\n" + re.sub("^", "    ", lines, flags=re.M) + "\n"
+        )
+
+    def arguments(self):
+        return [argument.make() for _, argument in self.parameters.values()]
+
+    def returning(self, *results):
+        """Without the statements that the results do not need."""
+        needed = set(results)
+        for name, lines in reversed(self.statements.items()):
+            if name in needed:
+                needed.update(re.findall(r"\bv\d+", lines))
+        kept = {name: lines for name, lines in self.statements.items() if name in needed}
+        return replace(self, statements=kept, results=results)
+
+    def __str__(self):
+        arguments = "".join(f"    {argument}.make(),\n" for _, argument in self.parameters.values())
+        return f'f = ny.compile("""\n{self.source()}""").f\narguments = [\n{arguments}]\n'
+
+
+class Generator:
+    """Each operation takes a value, and gives a new one or None if it does not apply."""
+
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.pick = self.random.choice
+        self.values = []
+        self.parameters = {}
+        self.statements = {}
+
+    def chance(self, probability):
+        return self.random.random() < probability
+
+    def case(self):
+        self.add_parameters()
+        operations = [
+            *[self.unary, self.binary, self.binary, self.binary, self.cast, self.reduce] * 2,
+            *(self.select, self.bitcast, self.transpose, self.reshape, self.slice, self.pad, self.join),
+            *(
+                self.take,
+                self.pack,
+                self.scan,
+                self.ramp,
+                self.normalise,
+                self.update,
+                self.branch,
+                self.loop,
+            ),
+        ]
+        for _ in range(self.random.randint(1, 14)):
+            value = self.pick(operations)(self.recent())
+            if value and value.rank <= MAX_RANK and value.count <= MAX_ELEMENTS:
+                name = f"v{len(self.statements)}"
+                text = value.text if "$" in value.text else f"$ = {value.text}"
+                self.statements[name] = text.replace("$", name)
+                self.values.append(replace(value, text=name))
+        results = [self.values[-1], *(self.pick(self.values) for _ in range(self.pick([0, 0, 1, 2])))]
+        return Case(self.parameters, self.statements, ()).returning(*(result.text for result in results))
+
+    def add_parameters(self):
+        sizes = [
+            self.pick([0, 1, 2, 3, 4, 5, 7, 8, 12, 16, 17, 32, 33, 64, 96, 100])
+            for _ in range(self.pick([1, 2, 2, 2, 3]))
+        ]
+        if self.chance(0.4):
+            sizes[0] = self.pick([128, 255, 1000, 4096, 4097, 9000, 70_001, 400_000])
+            while math.prod(sizes) > MAX_ELEMENTS:
+                sizes[self.random.randrange(1, len(sizes))] //= 2
+            self.random.shuffle(sizes)
+        axes = [
+            Axis(label, size) if self.chance(0.8) else Axis.constant(size)
+            for label, size in zip("kmn", sizes, strict=False)
+        ]
+        style = self.pick(["annotated", "bare", "mixed"])
+        for name in "abc"[: self.random.randint(1, 3)]:
+            shape = tuple(axis if name == "a" or self.chance(0.8) else UNIT for axis in axes)
+            shape = shape[0 if name == "a" else self.pick([0, 0, 1]) :]
+            dtype = self.pick(DTYPES)
+            labels = ", ".join(axis.label if axis.label.isdigit() else repr(axis.label) for axis in shape)
+            is_bare = style == "bare" or (style == "mixed" and self.chance(0.5))
+            declaration = name if is_bare else f"{name}: ny.{dtype}" + (f"[{labels}]" if shape else "")
+            layouts = ["dense"] * 5 + [
+                "permuted",
+                "permuted",
+                "scattered",
+                "padded",
+                "misaligned",
+                "broadcast",
+            ]
+            layout = self.pick(layouts + ["packed"] * 6 * (dtype in PACKABLE))
+            argument = Argument(
+                dtype, tuple(axis.size for axis in shape), layout, self.random.randrange(1000)
+            )
+            self.parameters[name] = (declaration, argument)
+            self.values.append(Value(name, dtype, shape))
+
+    def recent(self):
+        return self.values[-1] if self.chance(0.6) else self.pick(self.values)
+
+    def axis_of(self, x):
+        return self.random.randrange(x.rank)
+
+    def partner(self, x, widens=True):
+        """A value of `x`'s dtype that broadcasts with it; without `widens`, to its shape."""
+        shapes = [(y, broadcast(x.shape, y.shape)) for y in self.values if y != x or self.chance(0.2)]
+        return self.pick(
+            [y for y, shape in shapes if shape == x.shape or (widens and shape is not None)] or [x]
+        ).to(x.dtype)
+
+    def number(self, dtype):
+        return self.pick(["0.5", "3.0", "-0.1", "0.0", "1.0", "2.0", "1e-3"] if dtype in FLOATS else "012357")
+
+    def unary(self, x):
+        if x.dtype == "bool":
+            return replace(x, text=f"(~{x.text})")
+        x = x.to(arithmetic_dtype(x.dtype))
+        forms = ["(-#)", "ny.abs(#)", "(# * #)", "ny.clip(#, 1, 5)"]
+        if x.dtype in FLOATS:
+            functions = "floor ceil trunc rint exp tanh log sigmoid".split()
+            forms += [f"ny.{name}(#)" for name in functions] + ["ny.sqrt(ny.abs(#))", "ny.fma(#, #, -1.0)"]
+        else:
+            forms += ["(~#)", "(# >> 1)", "(# << 3)", "(# // 3)", "(# % 4)"]
+        return replace(x, text=self.pick(forms).replace("#", x.text))
+
+    def binary(self, x, widens=True):
+        if x.dtype != "bool":
+            x = x.to(arithmetic_dtype(x.dtype))
+        y = self.partner(x, widens)
+        forms = ["({} + {})", "({} - {})", "({} * {})"] * 2 + ["ny.minimum({}, {})", "ny.maximum({}, {})"]
+        if x.dtype == "bool":
+            forms = ["({} & {})", "({} | {})", "({} ^ {})"]
+        elif x.dtype in FLOATS:
+            forms += ["({} / {})"] * 3 + ["({} % {})", "ny.fma({0}, {1}, {0})"]
+        else:
+            forms += ["({} & {})", "({} ^ {})", "({} << {})", "({} >> ({} & 7))"]
+            forms += [f"({{0}} {sign} ny.where({{1}} == 0, ny.{x.dtype}(1), {{1}}))" for sign in ("//", "%")]
+        if x.dtype != "bool" and self.chance(0.2):
+            y = Value(f"ny.{x.dtype}({self.number(x.dtype)})", x.dtype, ())
+        return Value(self.pick(forms).format(x.text, y.text), x.dtype, broadcast(x.shape, y.shape))
+
+    def select(self, x):
+        y = self.partner(x)
+        sign = self.pick(["==", "!="] if x.dtype == "bool" else ["<", "<=", ">", ">=", "==", "!="])
+        test = Value(f"({x.text} {sign} {y.text})", "bool", broadcast(x.shape, y.shape))
+        other = self.partner(replace(x, shape=test.shape), widens=False)
+        if other.shape != test.shape or self.chance(0.3):
+            return test
+        return Value(f"ny.where({test.text}, {x.text}, {other.text})", x.dtype, test.shape)
+
+    def cast(self, x):
+        dtype = self.pick(DTYPES + NOT_IN_NUMPY)
+        options = ""
+        if dtype != "bool" and self.chance(0.6):
+            mode = self.pick(MODES)
+            options = f", rounding={mode!r}, saturate={self.chance(0.5)}" + ", seed=7" * (
+                mode == "stochastic"
+            )
+        if dtype in NOT_IN_NUMPY:
+            return Value(f"ny.f32(ny.cast({x.text}, ny.dtype({dtype!r}){options}))", "f32", x.shape)
+        return Value(f"ny.cast({x.text}, ny.{dtype}{options})", dtype, x.shape)
+
+    def bitcast(self, x):
+        if x.dtype == "bool":
+            return None
+        width = ny.dtype(x.dtype).itemsize
+        dtype = self.pick([each for each in INTEGERS + FLOATS if ny.dtype(each).itemsize == width])
+        # The bits of a NaN are not promised.
+        numbers = (
+            f"ny.where({x.text} == {x.text}, {x.text}, ny.{x.dtype}(1))" if x.dtype in FLOATS else x.text
+        )
+        return Value(f"ny.bitcast({numbers}, ny.{dtype})", dtype, x.shape)
+
+    def ramp(self, x):
+        if x.rank == 0:
+            return None
+        axis = self.axis_of(x)
+        x = x.to(arithmetic_dtype(x.dtype))
+        ramp = f"ny.arange({x.text}.shape[{axis}])[:{', None' * (x.rank - 1 - axis)}]"
+        return replace(x, text=f"({x.text} + ny.{x.dtype}({ramp}))")
+
+    def transpose(self, x):
+        if x.rank < 2 or self.chance(0.15):
+            position = self.random.randint(0, x.rank)
+            return x.with_axes(x.subscript(position, "None"), position, UNIT, dropped=0)
+        order = self.random.sample(range(x.rank), x.rank)
+        return Value(f"ny.transpose({x.text}, {tuple(order)})", x.dtype, tuple(x.shape[i] for i in order))
+
+    def reshape(self, x):
+        if x.rank == 0:
+            return None
+        i = self.axis_of(x)
+        axis, sizes = x.shape[i], [f"{x.text}.shape[{k}]" for k in range(x.rank)]
+        if i + 1 < x.rank and self.chance(0.5):
+            sizes[i : i + 2] = [f"{sizes[i]} * {sizes[i + 1]}"]
+            axes, dropped = (
+                [Axis(f"({axis.label} * {x.shape[i + 1].label})", axis.size * x.shape[i + 1].size)],
+                2,
+            )
+        else:
+            block = self.pick([each for each in (2, 3, 4, 8, 16, 32, 32) if axis.size % each == 0] or [1])
+            parts = [
+                (f"{sizes[i]} // {block}", Axis(f"({axis.label} // {block})", axis.size // block)),
+                (str(block), Axis.constant(block)),
+            ]
+            sizes[i : i + 1], axes = zip(*(parts if self.chance(0.8) else parts[::-1]), strict=True)
+            dropped = 1
+        return x.with_axes(f"ny.reshape({x.text}, ({', '.join(sizes)},))", i, *axes, dropped=dropped)
+
+    def some_slice(self, axis):
+        ends = [None, None, None, 1, 2, 5, -1, -3]
+        part = slice(
+            self.pick(ends[:6]), self.pick([*ends[:3], *ends[5:], 40]), self.pick([None, None, 2, 3, -1, -2])
+        )
+        text = ":".join("" if end is None else str(end) for end in (part.start, part.stop, part.step))
+        return text, Axis(f"{axis.label}[{text}]", len(range(axis.size)[part]))
+
+    def slice(self, x):
+        if x.rank == 0:
+            return None
+        i = self.axis_of(x)
+        if self.chance(0.25):
+            return replace(x, text=x.subscript(i, "::-1"))
+        if x.shape[i].size > 1 and self.chance(0.3):
+            return x.with_axes(x.subscript(i, self.pick([0, 1, -1])), i)
+        text, axis = self.some_slice(x.shape[i])
+        return x.with_axes(x.subscript(i, text), i, axis)
+
+    def pad(self, x):
+        if x.rank == 0 or x.dtype == "float8_e8m0fnu":
+            return None
+        widths = tuple((self.pick([0, 0, 1, 3]), self.pick([0, 0, 2, 17])) for _ in x.shape)
+        shape = tuple(
+            Axis(f"({axis.label} + {sum(w)})", axis.size + sum(w))
+            for axis, w in zip(x.shape, widths, strict=True)
+        )
+        return Value(f"ny.pad({x.text}, {widths})", x.dtype, shape)
+
+    def join(self, x):
+        parts = [
+            self.pick([y for y in self.values if y.shape == x.shape]).to(x.dtype).text
+            for _ in range(self.pick([1, 1, 2]))
+        ]
+        items = ", ".join([x.text, *parts])
+        if x.rank == 0 or self.chance(0.5):
+            i = self.random.randint(0, x.rank)
+            return x.with_axes(f"ny.stack(({items}), axis={i})", i, Axis.constant(len(parts) + 1), dropped=0)
+        i = self.axis_of(x)
+        text, extra = self.some_slice(x.shape[i])
+        size = (len(parts) + 1) * x.shape[i].size + extra.size
+        axis = Axis(f"({len(parts) + 1} * {x.shape[i].label} + {extra.label})", size)
+        return x.with_axes(f"ny.concatenate(({items}, {x.subscript(i, text)}), axis={i})", i, axis)
+
+    def take(self, x):
+        indices = self.pick(self.values)
+        if x.rank == 0 or x.count == 0:
+            return None
+        i = self.axis_of(x)
+        size = f"{x.text}.shape[{i}]"
+        text = f"ny.{self.pick(['i32', 'i64'])}({indices.text}) % {size}" + self.pick(["", f" - {size}"])
+        return x.with_axes(f"ny.take({x.text}, {text}, axis={i})", i, *indices.shape)
+
+    def pack(self, x):
+        if x.rank == 0:
+            return None
+        dtype = x.dtype if x.dtype in PACKABLE else self.pick(list(PACKABLE))
+        last, bits = x.shape[-1], PACKABLE[dtype]
+        if x.dtype not in PACKABLE and last.size * 8 % bits == 0 and self.chance(0.5):
+            axis = Axis(f"unpack{bits}({last.label})", last.size * 8 // bits)
+            return Value(f"ny.unpack({x.to('u8').text}, ny.{dtype})", dtype, (*x.shape[:-1], axis))
+        axis = Axis(f"pack{bits}({last.label})", -(-last.size * bits // 8))
+        return Value(f"ny.pack({x.to(dtype).text})", "u8", (*x.shape[:-1], axis))
+
+    def reduce(self, x, keepdims=False):
+        if x.rank == 0:
+            return None
+        axes = sorted(self.random.sample(range(x.rank), min(x.rank, self.pick([1, 1, 1, 2, 4]))))
+        names = ["sum", "sum", "sum", "prod", "any", "all"] + ["mean", "var"] * (x.dtype in FLOATS)
+        if all(x.shape[i].size > 0 for i in axes):
+            names += ["max", "max", "min"] + ["argmax", "argmin"] * (len(axes) == 1)
+        name, keepdims = self.pick(names), keepdims or self.chance(0.5)
+        dtype = {"any": "bool", "all": "bool", "argmax": "i64", "argmin": "i64"}.get(name)
+        dtype = dtype or (x.dtype if name in ("max", "min") else self.sum_dtype(x))
+        shape = tuple(
+            UNIT if i in axes else axis for i, axis in enumerate(x.shape) if keepdims or i not in axes
+        )
+        return Value(
+            f"ny.{name}({x.text}, axis={axes[0] if len(axes) == 1 else tuple(axes)}, keepdims={keepdims})",
+            dtype,
+            shape,
+        )
+
+    def sum_dtype(self, x):
+        return arithmetic_dtype(x.dtype) if x.dtype in FLOATS else "u64" if x.dtype[0] == "u" else "i64"
+
+    def normalise(self, x):
+        """A reduction that comes back to each element, as in softmax."""
+        x = x.to(arithmetic_dtype(x.dtype))
+        total = self.reduce(x, keepdims=True)
+        return total and replace(x, text=f"({x.text} {self.pick('-*')} {total.to(x.dtype).text})")
+
+    def scan(self, x):
+        return (
+            Value(f"ny.cumsum({x.text}, axis={self.axis_of(x)})", self.sum_dtype(x), x.shape)
+            if x.rank
+            else None
+        )
+
+    def update(self, x):
+        if x.rank == 0:
+            return None
+        i = self.axis_of(x)
+        index = (
+            self.pick([0, -1]) if x.shape[i].size > 0 and self.chance(0.3) else self.some_slice(x.shape[i])[0]
+        )
+        source = self.pick([y for y in self.values if y.shape == x.shape]).to(x.dtype)
+        patch = (
+            replace(source, text=source.subscript(i, "::-1")).subscript(i, index)
+            if self.chance(0.7)
+            else f"ny.{x.dtype}(1)"
+        )
+        return replace(x, text=f"$ = {x.text}\n{replace(x, text='$').subscript(i, index)} = {patch}")
+
+    def step(self, x):
+        """An expression in `x`, of its type."""
+        choices = [self.unary(x), self.binary(x, widens=False), self.cast(x), self.normalise(x), self.scan(x)]
+        choices += [replace(x, text=x.subscript(self.axis_of(x), "::-1"))] if x.rank else []
+        return self.pick([each for each in choices if each]).to(x.dtype).text
+
+    def condition(self):
+        y = self.pick(self.values)
+        if y.rank and self.chance(0.4):
+            return f"{y.text}.shape[{self.axis_of(y)}] > {self.pick([1, 4, 30])}"
+        return f"ny.sum({y.to('f32').text}) > 0"
+
+    def branch(self, x):
+        return replace(
+            x, text=f"if {self.condition()}:\n    $ = {self.step(x)}\nelse:\n    $ = {self.step(x)}"
+        )
+
+    def loop(self, x):
+        state = replace(x, text="$")
+        forms = [
+            f"for i in range({self.pick([0, 1, 3])}):\n    $ = {self.step(state)}",
+            f"n = ny.i32(0)\nwhile n < 3 and {self.condition()}:\n    $ = {self.step(state)}\n    n += 1",
+        ]
+        if x.rank and x.shape[0].size * x.count < 2 * MAX_ELEMENTS and x.shape[0].size <= 100:
+            row = f"ny.{x.dtype}(ny.f32($[i - 1]) + ny.f32({x.text}[i]))"
+            forms.append(f"for i in range(1, {x.text}.shape[0]):\n    $[i] = {row}")
+        return replace(x, text=f"$ = {x.text}\n{self.pick(forms)}")
+
+
+def generate(seed):
+    return Generator(seed).case()
