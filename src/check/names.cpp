@@ -120,7 +120,8 @@ std::optional<Value> Evaluator::find_global(const Scope& scope, std::string_view
     return library_member(name);
   }
   if (const BuiltinRow* builtin = find_python_builtin(name)) return Builtin{builtin};
-  return library_member(fmt::format("_python_{}", name));
+  const std::optional<Value> builtin = library_member(fmt::format("_python_{}", name));
+  return !builtin && scope.is_library ? library_member(name) : builtin;
 }
 
 std::optional<Value> Evaluator::library_member(std::string_view name) {
