@@ -91,7 +91,12 @@ struct NativeFunction::State {
     if (!codegen::runs_here(machine)) {
       throw CallError(fmt::format("this machine cannot run code for the CPU '{}'", machine.cpu));
     }
-    link.store(variants.emplace_back(std::make_unique<Variant>(lower(*function, call, machine))).get());
+    // Tiles are portable, so one processor can test the loops that were scheduled for another.
+    const char* schedule = std::getenv("NYBBLE_SCHEDULE");
+    tile::Program program =
+        lower(*function, call, schedule == nullptr ? machine : codegen::find_target(schedule));
+    program.target = machine;
+    link.store(variants.emplace_back(std::make_unique<Variant>(program)).get());
     ++compilation_count;
     return true;
   }

@@ -76,17 +76,22 @@ Target find_target(std::string_view cpu) {
   static const Target host = host_target();
   Target target = cpu.empty() || cpu == "native" ? host : named_target(cpu);
   if (target.family == Family::Arm) {
-    target.converts_f16 = true;
+    target.converts_f16 = target.fuses = true;
+    target.registers = 32;
     return target;
   }
   const auto description = describe(target);
   target.converts_f16 = description->checkFeatures("+f16c");
+  target.fuses = description->checkFeatures("+fma");
   if (description->checkFeatures("+avx512f,+avx512bw,+avx512vl,+avx512dq")) {
     target.vector_bytes = 64;
     target.masked_bytes = 1;
+    target.registers = 32;
+    target.adds_quads = description->checkFeatures("+avx512vnni");
   } else if (description->checkFeatures("+avx2")) {
     target.vector_bytes = 32;
     target.masked_bytes = 4;
+    target.adds_quads = description->checkFeatures("+avxvnni");
   }
   return target;
 }

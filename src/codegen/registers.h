@@ -44,6 +44,11 @@ llvm::Value* emit_primitive(const Registers& registers, Primitive primitive, DTy
 Parts emit_convert(const Registers& registers, const Parts& source, DType from,
                    const tile::Instruction& convert);
 
+/// One part of each of these operations, which have a portable form and instructions on some targets.
+llvm::Value* emit_lookup(const Registers& registers, const tile::Instruction& lookup, llvm::Value* index);
+llvm::Value* emit_add_pairs(const Registers& registers, llvm::Value* a, llvm::Value* b);
+llvm::Value* emit_add_quads(const Registers& registers, llvm::Value* sums, llvm::Value* a, llvm::Value* b);
+
 /// `count` is null for all lanes.
 Parts emit_load(const Registers& registers, tile::Type type, llvm::Value* pointer, llvm::Value* count);
 void emit_store(const Registers& registers, tile::Type type, llvm::Value* pointer, const Parts& value,

@@ -65,21 +65,32 @@ class Translator {
     }
   }
 
+  /// Cuts each operand into `count` parts; by default, into registers.
+  Parts each_part(const Instruction& instruction, llvm::function_ref<Value*(const Parts&)> emit,
+                  int count = 0) const {
+    if (count == 0) count = instruction.type.lanes / registers_.width_of(instruction.type);
+    llvm::SmallVector<Parts, 3> operands;
+    for (Id operand : instruction.operands)
+      operands.push_back(parts(operand, function_[operand].type.lanes / count));
+    Parts result;
+    for (int part = 0; part < count; ++part) {
+      Parts arguments;
+      for (const Parts& operand : operands) arguments.push_back(operand[part]);
+      result.push_back(emit(arguments));
+    }
+    return result;
+  }
+
   Parts map(const Instruction& instruction) const {
     const DType dtype = function_[instruction.operands.back()].type.dtype;
     int width = registers_.width_of({dtype, instruction.type.lanes});
     if (dtype.is_bool()) {
       for (Id operand : instruction.operands) width = std::min(width, width_of(operand));
     }
-    llvm::SmallVector<Parts, 3> operands;
-    for (Id operand : instruction.operands) operands.push_back(parts(operand, width));
-    Parts result;
-    for (size_t part = 0; part < operands[0].size(); ++part) {
-      llvm::SmallVector<Value*, 3> arguments;
-      for (const Parts& operand : operands) arguments.push_back(operand[part]);
-      result.push_back(emit_primitive(registers_, instruction.primitive, dtype, arguments));
-    }
-    return result;
+    const auto emit = [&](const Parts& of) {
+      return emit_primitive(registers_, instruction.primitive, dtype, of);
+    };
+    return each_part(instruction, emit, instruction.type.lanes / width);
   }
 
   Parts bitcast(const Instruction& instruction) {
@@ -177,6 +188,15 @@ class Translator {
                             function_[instruction.operands[0]].type.dtype, instruction);
       case Op::Bitcast: return bitcast(instruction);
       case Op::Shuffle: return shuffle(instruction);
+      case Op::Lookup:
+        return each_part(instruction,
+                         [&](const Parts& of) { return emit_lookup(registers_, instruction, of[0]); });
+      case Op::AddPairs:
+        return each_part(instruction,
+                         [&](const Parts& of) { return emit_add_pairs(registers_, of[0], of[1]); });
+      case Op::AddQuads:
+        return each_part(instruction,
+                         [&](const Parts& of) { return emit_add_quads(registers_, of[0], of[1], of[2]); });
       case Op::Any: return {ir_.CreateOrReduce(ir_.CreateOr(parts(instruction.operands[0])))};
       case Op::Offset: return {ir_.CreatePtrAdd(first(), scalar(instruction, 1))};
       case Op::Local: return {emit_local(registers_, instruction.numbers[0])};

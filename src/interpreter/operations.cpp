@@ -4,6 +4,7 @@
 
 #include "formats/scalar.h"
 #include "interpreter/combine.h"
+#include "interpreter/contract.h"
 #include "interpreter/index_walk.h"
 #include "nybble/error.h"
 
@@ -137,6 +138,28 @@ class Computation {
     require_shape(operands_[0].shape());
     Array result(dtype_, shape_);
     if (result.count() > 0) scan(running.combine, operands_[0], running.axis, result);
+    return result;
+  }
+
+  Array operator()(const Contract& contraction) const {
+    const size_t rank = shape_.size();
+    const int64_t depth = operands_[0].shape().back();
+    std::array<Factor, 2> factors{{{&operands_[0]}, {&operands_[1]}}};
+    const Array* scales = operands_.data() + 2;
+    for (size_t side = 0; side < 2; ++side) {
+      Extents shape =
+          replace_axis(replace_axis(shape_, rank - 1 - side, {}), rank - 2, {shape_[rank - 2 + side], depth});
+      const int64_t block = contraction.blocks[side];
+      bool fits = operands_[side].shape() == shape;
+      if (block != 0) {
+        factors[side] = {&operands_[side], scales++, block};
+        shape.back() = (depth + block - 1) / block;
+        fits = fits && factors[side].scales->shape() == shape;
+      }
+      if (!fits) throw InternalError("the factors of a contraction have the wrong shapes");
+    }
+    Array result(dtype_, shape_);
+    if (result.count() > 0) contract(factors[0], factors[1], result);
     return result;
   }
 

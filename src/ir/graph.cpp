@@ -1,6 +1,7 @@
 #include "ir/graph.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "nybble/error.h"
 
@@ -30,6 +31,12 @@ std::vector<const Region*> regions_of(const Node& node) {
     return {&branch->then_region, &branch->else_region};
   if (const auto* loop = std::get_if<Loop>(&node.operation)) return {&loop->body};
   return {};
+}
+
+std::vector<Region*> regions_of(Node& node) {
+  std::vector<Region*> regions;
+  for (const Region* region : regions_of(std::as_const(node))) regions.push_back(const_cast<Region*>(region));
+  return regions;
 }
 
 SizeValues entry_sizes(const Function& function, std::span<const std::span<const int64_t>> argument_shapes) {

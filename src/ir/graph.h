@@ -12,6 +12,7 @@
 // parameter. Whatever an operation assumes of sizes is proved, or tested by an earlier `CheckSize`.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -122,6 +123,14 @@ struct Scan {
   size_t axis;
 };
 
+/// result[..., i, j] = the sum over k of a[..., i, k] * b[..., j, k], in f32, f64 or i32, to which the
+/// elements are cast. Alone among the operations it may fuse and reorder. The operands are `a` and `b`, then
+/// the scales of each whose block is not 0: in the result's dtype, with scales[..., i, k // block]
+/// multiplying element k.
+struct Contract {
+  std::array<int64_t, 2> blocks;
+};
+
 // Host operations.
 
 /// No operands or results.
@@ -155,13 +164,18 @@ struct Loop {
 
 using Operation =
     std::variant<Constant, Table, Index, Map, Cast, Bitcast, Reindex, Reshape, Concatenate, Take, Update,
-                 Pack, Unpack, Reduce, Scan, LetSize, BindSize, CheckSize, Assert, If, Loop>;
+                 Pack, Unpack, Reduce, Scan, Contract, LetSize, BindSize, CheckSize, Assert, If, Loop>;
 
 struct Node {
   Operation operation;
   std::vector<Value> operands;
   std::vector<Value> results;
   Span span;  // In the user's source, even for what came from the standard library.
+
+  template <typename... Operations>
+  bool is() const {
+    return (std::holds_alternative<Operations>(operation) || ...);
+  }
 };
 
 struct Function {
@@ -179,6 +193,7 @@ struct Function {
 
 /// Those of an `If` or a `Loop`; other nodes have none.
 std::vector<const Region*> regions_of(const Node& node);
+std::vector<Region*> regions_of(Node& node);
 
 std::string to_string(const TensorType& type);
 std::string to_string(const Function& function);

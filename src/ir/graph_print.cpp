@@ -123,6 +123,10 @@ class Printer {
   std::string text(const Scan& scan, const Node& node) const {
     return along(fmt::format("scan_{}", row_of(scan.combine).name), node, scan.axis);
   }
+  std::string text(const Contract& contract, const Node& node) const {
+    return fmt::format("{} in blocks of {} and {}", call("contract", node), contract.blocks[0],
+                       contract.blocks[1]);
+  }
   static std::string text(const LetSize& let, const Node&) {
     return let.variable.to_string() + " = " + let.value.to_string();
   }

@@ -269,6 +269,16 @@ class Verifier {
   void check(const Reduce& reduce) const { require_combining(reduce.combine, reduce.axis, 1); }
   void check(const Scan& scan) const { require_combining(scan.combine, scan.axis, 0); }
 
+  void check(const Contract& contract) const {
+    require_counts(4 - std::ranges::count(contract.blocks, 0));
+    const DType total = result().dtype;
+    require(total == f32 || total == f64 || total == i32, "a contraction does not sum in f32, f64 or i32");
+    require(result().rank() >= 2, "a contraction does not give matrices");
+    for (size_t i = 0; i < node_->operands.size(); ++i) {
+      require_type(operand(i), i < 2 ? operand(i).dtype : total, result().rank());
+    }
+  }
+
   void check(const LetSize& let) {
     require_counts(0, 0);
     use(let.value);

@@ -15,7 +15,14 @@ struct UseCollector {
     }
     for (const Store& store : stage.stores) uses.writes.insert(store.access.buffer);
   }
-  void operator()(const Kernel& kernel) const { std::ranges::for_each(kernel.stages, *this); }
+  void operator()(const Kernel& kernel) const {
+    std::ranges::for_each(kernel.stages, *this);
+    if (!kernel.product) return;
+    for (const Factor& factor : kernel.product->factors) {
+      (*this)(factor.stage);
+      if (factor.scales) (*this)(*factor.scales);
+    }
+  }
   void operator()(const Block& block) const {
     for (const Step& step : block) std::visit(*this, step.action);
   }
@@ -56,7 +63,8 @@ void Stage::drop_unused() {
   std::vector<bool> used(body.size());
   for (const Store& store : stores) used[static_cast<size_t>(store.value)] = true;
   for (size_t i = body.size(); i-- > 0;) {
-    if (body[i].kind == Expr::Kind::Position) used[i] = true;
+    // A position is checked even where the index that it defines has simplified away.
+    if (body[i].variable != 0) used[i] = true;
     if (!used[i]) continue;
     for (ExprId operand : body[i].operands) used[static_cast<size_t>(operand)] = true;
   }
@@ -75,7 +83,7 @@ void Stage::drop_unused() {
 void Stage::substitute(const Substitution& values) {
   for_each_access([&](Access& access) { access.index = nybble::substitute(access.index, values); });
   for (Expr& expr : body) {
-    if (expr.kind == Expr::Kind::Index) expr.size = expr.size.substitute(values);
+    expr.size = expr.size.substitute(values);
   }
   for (Axis& axis : axes) axis.extent = axis.extent.substitute(values);
 }
@@ -118,13 +126,24 @@ Kernel kernel_of(Stage stage) {
   return kernel;
 }
 
+int Stage::cost(const Expr& expr) const {
+  switch (expr.kind) {
+    case Expr::Kind::Constant:
+    case Expr::Kind::Bitcast: return 0;
+    case Expr::Kind::Index:
+    case Expr::Kind::Load: return 1;
+    case Expr::Kind::Map: return row_of(expr.primitive).cost;
+    case Expr::Kind::Cast: return cast_cost((*this)[expr.operands[0]].dtype, expr.dtype);
+    case Expr::Kind::Position:
+    case Expr::Kind::Field:
+    case Expr::Kind::Lookup: break;
+  }
+  return 3;
+}
+
 int Stage::cost() const {
   int total = static_cast<int>(stores.size());
-  for (const Expr& expr : body) {
-    if (expr.kind == Expr::Kind::Map) total += row_of(expr.primitive).cost;
-    if (expr.kind == Expr::Kind::Cast) total += cast_cost((*this)[expr.operands[0]].dtype, expr.dtype);
-    if (expr.kind == Expr::Kind::Load || expr.kind == Expr::Kind::Position) total += 1;
-  }
+  for (const Expr& expr : body) total += cost(expr);
   return total;
 }
 
@@ -171,7 +190,7 @@ bool Plan::walk_as_one(const Stage& stage, const Axis& outer, const Axis& inner)
   std::vector<Size> positions;
   const auto is_placed = [&](const Access& access) { return (*this)[access.buffer].strides.has_value(); };
   for (const Expr& expr : stage.body) {
-    if (expr.kind == Expr::Kind::Index) positions.push_back(expr.size);
+    if (expr.size != 0) positions.push_back(expr.size);
     if (expr.kind == Expr::Kind::Load && is_placed(expr.access)) positions.push_back(offset_of(expr.access));
   }
   for (const Store& store : stage.stores) {
@@ -223,6 +242,15 @@ void for_each_kernel(Block& block, const std::function<void(Kernel&)>& visit) {
       if (auto* kernel = std::get_if<Kernel>(&step.action)) visit(*kernel);
     }
   });
+}
+
+void for_each_stage(Kernel& kernel, const std::function<void(Stage&)>& visit) {
+  std::ranges::for_each(kernel.stages, visit);
+  if (!kernel.product) return;
+  for (Factor& factor : kernel.product->factors) {
+    visit(factor.stage);
+    if (factor.scales) visit(*factor.scales);
+  }
 }
 
 }  // namespace nybble::plan

@@ -13,6 +13,7 @@
 // Host steps run around the kernels.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <optional>
 #include <set>
@@ -60,6 +61,9 @@ struct Access {
   bool operator==(const Access&) const = default;
 };
 
+/// The most entries of a table that is looked up in registers.
+constexpr size_t lookup_size = 16;
+
 /// One scalar operation of a stage's body. Operands come earlier in the body.
 struct Expr {
   enum class Kind : uint8_t {
@@ -69,7 +73,9 @@ struct Expr {
     Map,       // `primitive`
     Cast,      // `mode`
     Bitcast,
-    Position,  // Checks its operand against the extent `size`, and defines the index `variable` as it.
+    Position,  // Its operand, checked against the extent `size`. The index `variable`, if set, stands for it.
+    Field,     // The code that starts at bit `size` of one byte, and may end in a second.
+    Lookup,    // The entry of `table` that an integer or a code names.
   };
 
   Kind kind;
@@ -79,6 +85,7 @@ struct Expr {
   Size size;
   Size variable;
   Access access;
+  std::vector<int64_t> table;
   Primitive primitive = {};
   CastMode mode = {};
   int64_t status = 0;  // What a fault here reports.
@@ -93,6 +100,8 @@ struct Store {
     Reduce,    // Combined along the swept axis, in the order of `ir/order.h`.
     Pairwise,  // Likewise, but each element is a whole chunk's result.
     Scan,
+    Transposed,  // A load that runs along the last axis but one, turned in registers.
+    Factor,      // Not stored, but taken by a product.
   };
 
   Kind kind;
@@ -116,12 +125,20 @@ struct Lanes {
   int rows_together = 1;  // How many short rows a reduction folds at once, by a transposing tree.
 };
 
+/// A hint that memory will soon be read.
+struct Prefetch {
+  BufferId buffer;
+  Size offset;
+  int64_t bits;  // For each step of the last axis.
+};
+
 struct Stage {
   std::vector<Axis> axes;  // In loop order: the last moves fastest in memory.
   std::optional<VariableId> swept;
   std::vector<Expr> body;
   std::vector<Store> stores;
   Lanes lanes{};
+  std::vector<Prefetch> prefetches{};
 
   const Expr& operator[](ExprId id) const { return body[static_cast<size_t>(id)]; }
   /// Reuses an equal expression.
@@ -135,6 +152,7 @@ struct Stage {
   Size points(std::span<const Axis> rows = {}) const;
   /// Vector instructions for one point, roughly.
   int cost() const;
+  int cost(const Expr& expr) const;
 };
 
 /// How threads share a kernel. The items are the points of the rows, with the last row axis in tiles.
@@ -147,12 +165,56 @@ struct Tiling {
   Size traffic;     // Bytes of the buffers outside the kernel that it touches.
 };
 
+/// One side of a matrix product. Its stage's axes are the batch, then its lines, then the depth.
+struct Factor {
+  Stage stage;       // Its stores give the element and, if there is a block, the scale.
+  int64_t block;     // Elements to a scale.
+  int bits;          // Of an element, as it was given.
+  size_t dimension;  // Of the result, that its lines run along.
+  /// Once scheduled: the scale alone, one for each `Product::step` along its last axis, if it is to be
+  /// applied after a block's sum. Otherwise it has become part of the element.
+  std::optional<Stage> scales{};
+
+  const Axis& lines() const { return stage.axes.end()[-2]; }
+  const Axis& depth() const { return stage.axes.back(); }
+};
+
+/// A matrix product that fills `sums` a tile at a time. Its kernel's stages are the epilogue, which reads
+/// them.
+///
+/// Once scheduled, factor 0 is the streamed one: decoded a few lines at a time, as it is needed. Factor 1 is
+/// held: a block of it is decoded once for the tile, and stays in cache.
+struct Product {
+  enum class Method : uint8_t {
+    Panels,  // Vectors run along the held factor's lines, and each streamed element is spread over them.
+    Dots,    // There are too few held lines for that, so vectors run along the depth.
+  };
+
+  BufferId sums;
+  std::array<Factor, 2> factors{};
+
+  Method method{};
+  /// Integer factors share a 32-bit word: two of i16, or four of u8 (streamed) and of i8 (held).
+  int group = 1;
+  int64_t offset = 0;      // Added to the streamed bytes, to make them unsigned.
+  int reach = 1;           // How many words' products can be summed in 16 bits.
+  double unit = 1;         // What a product of two integers counts.
+  int64_t step = 0;        // Depth between applications of the scales.
+  int register_lines = 1;  // Of the streamed factor, in the register tile.
+  int register_vectors = 1;
+  bool held_is_across = false;  // Its lines, not its depth, move fastest in memory.
+  Size held_begin{};
+  Size held_length{};
+  int64_t held_tile = 1;
+};
+
 struct Kernel {
   std::vector<Stage> stages;
   /// Until it is scheduled, each stage lists these among its axes, under the same variables.
   std::vector<Axis> rows;
   std::optional<Tiling> tiling;  // Unset for scalar work, which the host does itself.
   bool stays_apart = false;      // Fusing it would take away the rows that threads share.
+  std::optional<Product> product{};
 };
 
 /// Every axis but the swept one is a row.
@@ -254,6 +316,8 @@ int cast_cost(DType from, DType to);
 
 void for_each_block(Block& block, const std::function<void(Block&)>& visit);
 void for_each_kernel(Block& block, const std::function<void(Kernel&)>& visit);
+/// With those of its product's factors.
+void for_each_stage(Kernel& kernel, const std::function<void(Stage&)>& visit);
 
 std::string to_string(const Plan& plan);
 

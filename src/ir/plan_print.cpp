@@ -50,6 +50,7 @@ class Printer {
                              : fmt::format("kernel, parallel over {}, in tiles of {}", axes_text(kernel.rows),
                                            kernel.tiling->tile.to_string()));
     ++depth_;
+    if (kernel.product) print_product(*kernel.product);
     for (const Stage& stage : kernel.stages) {
       for (BufferId id : uses_of(stage).writes) {
         if (plan_[id].storage == Storage::Scratch) line("scratch " + declaration(id));
@@ -109,7 +110,7 @@ class Printer {
     if (expr.kind == Expr::Kind::Index)
       return fmt::format("{}({})", expr.dtype.name(), expr.size.to_string());
     if (expr.kind == Expr::Kind::Load) return access_text(expr.access);
-    if (expr.kind == Expr::Kind::Position) return expr.variable.to_string();
+    if (expr.variable != 0) return expr.variable.to_string();
     return fmt::format("%{}", static_cast<uint32_t>(id));
   }
 
@@ -121,9 +122,25 @@ class Printer {
     std::string function(expr.kind == Expr::Kind::Map ? row_of(expr.primitive).name : expr.dtype.name());
     if (expr.kind == Expr::Kind::Bitcast) function = "bitcast to " + function;
     if (expr.kind == Expr::Kind::Position) function = "position below " + expr.size.to_string() + " ";
+    if (expr.kind == Expr::Kind::Field) function += " from bit " + expr.size.to_string() + " of ";
+    if (expr.kind == Expr::Kind::Lookup) function = "look up " + function;
     if (expr.mode.rounding != Rounding::NearestEven) arguments.emplace_back(name_of(expr.mode.rounding));
     if (expr.mode.saturate) arguments.emplace_back("saturate");
     line(fmt::format("{} = {}({})", operand_text(stage, id), function, fmt::join(arguments, ", ")));
+  }
+
+  void print_product(const Product& product) {
+    line(fmt::format("product by {}, {} to a word, into scratch {}",
+                     product.method == Product::Method::Dots ? "dots" : "panels", product.group,
+                     declaration(product.sums)));
+    for (const Factor& factor : product.factors) {
+      line((&factor == product.factors.data() ? "streamed, for " : "held, for ") +
+           axes_text(factor.stage.axes));
+      ++depth_;
+      print_body(factor.stage);
+      if (factor.scales) print_body(*factor.scales);
+      --depth_;
+    }
   }
 
   void print_body(const Stage& stage) {
@@ -134,6 +151,10 @@ class Printer {
       std::string how;
       if (store.kind == Store::Kind::Packed) {
         how = "packed ";
+      } else if (store.kind == Store::Kind::Transposed) {
+        how = "transposed ";
+      } else if (store.kind == Store::Kind::Factor) {
+        how = "factor ";
       } else if (store.kind != Store::Kind::Each) {
         how = fmt::format("{} by {} over {} of ", store.kind == Store::Kind::Scan ? "scan" : "reduce",
                           row_of(store.combine).name, stage.find_axis(*stage.swept)->variable.to_string());

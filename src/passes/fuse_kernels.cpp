@@ -62,6 +62,7 @@ Kernel joined(Kernel producer, Kernel consumer) {
     stage.substitute(renamed);
     for (Axis& axis : stage.axes) axis.variable = axis.variable.substitute(renamed);
   }
+  kernel.product = std::move(producer.product);
   kernel.stages = std::move(producer.stages);
   std::ranges::move(consumer.stages, std::back_inserter(kernel.stages));
   return kernel;
@@ -69,6 +70,12 @@ Kernel joined(Kernel producer, Kernel consumer) {
 
 bool sweeps(const Kernel& kernel) {
   return std::ranges::any_of(kernel.stages, [](const Stage& stage) { return stage.swept.has_value(); });
+}
+
+/// Whether every stage can run on any rectangle of a product.
+bool is_epilogue(const Kernel& kernel) {
+  return std::ranges::all_of(kernel.stages,
+                             [&](const Stage& stage) { return stage.axes.size() == kernel.rows.size(); });
 }
 
 class Fuser {
@@ -97,7 +104,7 @@ class Fuser {
     auto* consumer = next < block_.size() ? std::get_if<Kernel>(&block_[next].action) : nullptr;
     if (consumer == nullptr || !may_join(*producer, *consumer)) return std::nullopt;
     Kernel kernel = joined(*producer, *consumer);
-    if (!is_profitable(kernel, *producer)) return std::nullopt;
+    if (kernel.product ? !is_epilogue(kernel) : !is_profitable(kernel, *producer)) return std::nullopt;
 
     *consumer = std::move(kernel);
     uses_[next] = uses_of(block_[next]);
@@ -107,8 +114,8 @@ class Fuser {
   }
 
   static bool may_join(const Kernel& producer, const Kernel& consumer) {
-    const bool is_host_work = producer.rows.empty() && producer.stages[0].axes.empty() && !sweeps(producer);
-    return !is_host_work && !producer.stays_apart && !consumer.stays_apart &&
+    const bool is_host_work = producer.stages[0].axes.empty() && !sweeps(producer) && !producer.product;
+    return !is_host_work && !producer.stays_apart && !consumer.stays_apart && !consumer.product &&
            producer.stages.size() + consumer.stages.size() <= most_stages;
   }
 

@@ -16,7 +16,8 @@ constexpr int most_cost = 400;
 
 bool shares_its_loops(const Stage& stage) {
   return std::ranges::none_of(stage.stores, [](const Store& store) {
-    return store.kind == Store::Kind::Scan || store.kind == Store::Kind::Pairwise;
+    return store.kind == Store::Kind::Scan || store.kind == Store::Kind::Pairwise ||
+           store.kind == Store::Kind::Transposed;
   });
 }
 

@@ -25,19 +25,30 @@ struct ExampleCall {
   std::vector<std::optional<Layout>> destinations;  // One for each result.
 };
 
-/// What the passes on a plan share.
+/// What the passes share.
 struct Planning {
   const Target& target;
+  const ExampleCall& call;
+  graph::Function function;
   plan::Plan plan;
   SizeClasses classes;
-  Size threads;
+  Size threads = Size::variable("threads");
 };
 
+/// Moves the entry checks into the plan, and solves them for as few sizes as it can, so that equal extents
+/// are equal polynomials. It leaves no `LetSize`.
+void specialise(Planning& planning);
+
+void simplify_graph(Planning& planning);
+
 /// Gives each tensor that must exist in memory a buffer and a kernel of one stage. All else is inlined.
-void make_plan(Planning& planning, const graph::Function& function, const ExampleCall& call);
+void make_plan(Planning& planning);
 
 /// Turns a reduction with too few rows to share among threads into one over chunks, and one of their results.
 void split_long_reductions(Planning& planning);
+
+/// Where a stage reads one tensor across its rows, has it read a copy, which fusion then keeps to a few rows.
+void copy_transposed(Planning& planning);
 
 /// Joins each kernel with those that read its results row by row, while a row still fits in cache.
 void fuse_kernels(Planning& planning);
@@ -45,11 +56,20 @@ void fuse_kernels(Planning& planning);
 /// Joins stages of a kernel that walk the same points, so that values pass in registers.
 void merge_stages(Planning& planning);
 
-/// Tiles each kernel's rows for threads, and shrinks the buffers that stay inside it to one tile.
+/// Chooses each matrix product's method, arithmetic and tiles.
+void schedule_products(Planning& planning);
+
+/// Replaces whatever is computed from a code of four bits alone with a table of its sixteen values.
+void tabulate(Planning& planning);
+
+/// Tiles each other kernel's rows for threads, and shrinks the buffers that stay inside it to one tile.
 void tile_kernels(Planning& planning);
 
 /// Joins each stage's inner loops where memory allows, and chooses how many lanes the last one has.
 void vectorise(Planning& planning);
+
+/// Makes each kernel's longest stage ask for the next tile's inputs, so that memory and arithmetic overlap.
+void add_prefetches(Planning& planning);
 
 /// Allocates each buffer just before it is written, and releases it just after its last use.
 void place_allocations(Planning& planning);

@@ -3,22 +3,28 @@
 namespace nybble {
 namespace {
 
-constexpr void (*plan_passes[])(Planning&) = {
+constexpr void (*passes[])(Planning&) = {
+    specialise,             // sizes are solved for this class of calls
+    simplify_graph,         // equal nodes are shared, and exact facts used
+    make_plan,              // tensors become buffers and loop nests
     split_long_reductions,  // so that threads can share them
+    copy_transposed,        // so that no loop gathers what it could transpose
     fuse_kernels,           // stages that pass rows become one kernel
     merge_stages,           // stages that pass points become one loop nest
+    schedule_products,      // contractions get panels and a register tile
+    tabulate,               // functions of a 4-bit code become tables
     tile_kernels,           // rows are dealt to threads, and temporaries become scratch
     vectorise,              // inner loops get lanes and a tail
-    place_allocations,
+    add_prefetches,         // the next tile is read while this one is computed
+    place_allocations,      // buffers live no longer than they must
 };
 
 }  // namespace
 
 tile::Program lower(const graph::Function& function, const ExampleCall& call, const Target& target,
                     std::string* plan_text) {
-  Planning planning{.target = target};
-  make_plan(planning, function, call);
-  for (const auto pass : plan_passes) pass(planning);
+  Planning planning{.target = target, .call = call, .function = function};
+  for (const auto pass : passes) pass(planning);
   planning.plan.guards = planning.classes.guards();
   if (plan_text != nullptr) *plan_text = to_string(planning.plan);
 

@@ -109,6 +109,17 @@ class Tiler {
     return largest;
   }
 
+  /// A transposing stage needs rows enough to use whole cache lines.
+  int64_t rows_together() const {
+    int64_t rows = 1;
+    for (const Stage& stage : kernel_.stages) {
+      const plan::Store& store = stage.stores[0];
+      if (store.kind == plan::Store::Kind::Transposed)
+        rows = std::max<int64_t>(rows, 64 / stage[store.value].dtype.bytes());
+    }
+    return rows;
+  }
+
   plan::Tiling choose_tiling() const {
     plan::Tiling tiling{.tile = 1, .granule = 1};
     std::set<BufferId> seen;
@@ -133,7 +144,7 @@ class Tiler {
              (row == 1 || stage.axes.size() > kernel_.rows.size());
     });
     if (!is_fastest) {
-      tiling.tile = max(1, floor_div(points_in_tile, row));
+      tiling.tile = rows_together() * max(1, floor_div(points_in_tile, rows_together() * row));
     } else if (row == 1) {
       tiling.tile = scratch_.empty() ? points_in_strip : points_in_tile;
     } else {
@@ -246,7 +257,7 @@ void tile_kernels(Planning& planning) {
   plan::for_each_kernel(planning.plan.body, [&](plan::Kernel& kernel) {
     const bool has_loops =
         std::ranges::any_of(kernel.stages, [](const Stage& stage) { return !stage.axes.empty(); });
-    if (has_loops) Tiler(planning, kernel, users).run();
+    if (has_loops && !kernel.product) Tiler(planning, kernel, users).run();
   });
 }
 

@@ -31,6 +31,11 @@ class Vectoriser {
     register_lanes_ = planning_.target.lanes_of(widest);
     if (packs(stage_)) register_lanes_ = std::max(register_lanes_, fewest_packed_lanes);
 
+    plan::Store& first = stage_.stores[0];
+    if (first.kind == Store::Kind::Transposed) {
+      if (stage_.axes.size() > 1) return;
+      first.kind = Store::Kind::Each;
+    }
     while (join_last_axes()) {
     }
     if (stage_.axes.back().variable.id() != stage_.swept) {
@@ -57,8 +62,7 @@ class Vectoriser {
     };
     const auto reads_well = [&](const plan::Expr& expr) {
       if (expr.kind == plan::Expr::Kind::Load) return is_regular(plan_.offset_of(expr.access), true);
-      if (expr.kind == plan::Expr::Kind::Index) return is_regular(expr.size, false);
-      return expr.kind != plan::Expr::Kind::Position;
+      return expr.variable == 0 && is_regular(expr.size, false);
     };
     const auto writes_well = [&](const Store& store) {
       const Size step = plan_.offset_of(stage, store).coefficient_of(axis).value_or(0);
@@ -139,7 +143,9 @@ void allow_overruns(const plan::Plan& plan, plan::Kernel& kernel) {
   for (Stage& stage : kernel.stages) {
     for (Store& store : stage.stores) {
       if (plan[store.access.buffer].storage != plan::Storage::Scratch || stage.axes.empty()) continue;
-      if (stores[store.access.buffer] > 1 || store.kind == Store::Kind::Packed) continue;
+      if (stores[store.access.buffer] > 1 || store.kind == Store::Kind::Packed ||
+          store.kind == Store::Kind::Transposed)
+        continue;
       const bool is_across = store.reduces() && stage.lanes.rows_together > 1;
       const Size& axis = stage.axes.end()[is_across ? -2 : -1].variable;
       const Size row_start = plan.offset_of(store.access) - axis;

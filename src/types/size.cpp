@@ -325,6 +325,12 @@ Size element_count(std::span<const Size> shape) {
   return count;
 }
 
+Substitution bind_axes(const Shape& variables, const Shape& index) {
+  Substitution bound;
+  for (size_t i = 0; i < variables.size(); ++i) bound[variables[i].id()] = index[i];
+  return bound;
+}
+
 Shape substitute(std::span<const Size> sizes, const Substitution& values) {
   Substituter substituter(values);
   Shape result;

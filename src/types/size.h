@@ -123,5 +123,7 @@ using Substitution = std::map<VariableId, Size>;
 
 Size element_count(std::span<const Size> shape);
 Shape substitute(std::span<const Size> sizes, const Substitution& values);
+/// Gives each of the variables the index at its place.
+Substitution bind_axes(const Shape& variables, const Shape& index);
 
 }  // namespace nybble

@@ -167,6 +167,23 @@ Value Vector::mask(DType dtype) const {
   return count.builder->constants(counter, counting(lanes)) < count.convert(counter);
 }
 
+std::optional<Size> start_of_run(const Vector& vector, const Size& position, int64_t step) {
+  Pattern run = counting(vector.lanes);
+  for (int64_t& distance : run) distance *= step;
+  if (pattern_of(vector, position) != run) return std::nullopt;
+  return at_first(vector, position);
+}
+
+void prefetch(Frame& frame, const Vector& vector, const plan::Stage& stage) {
+  constexpr int64_t cache_line = 64;
+  for (const plan::Prefetch& hint : stage.prefetches) {
+    const Value start = frame.address(hint.buffer, at_first(vector, hint.offset));
+    for (int64_t byte = 0; 8 * byte < hint.bits * vector.lanes; byte += cache_line) {
+      frame.builder.effect(tile::Op::Prefetch, {{offset(start, byte)}});
+    }
+  }
+}
+
 Value index_value(Frame& frame, const Vector& vector, const Size& position, DType dtype) {
   const auto scalar = [&](const Size& size) { return frame.size(size).convert(dtype); };
   std::optional<Pattern> pattern = pattern_of(vector, position);

@@ -26,6 +26,12 @@ struct Vector {
 Value index_value(Frame& frame, const Vector& vector, const Size& position, DType dtype);
 Value load(Frame& frame, const Vector& vector, const plan::Access& access);
 
+/// The position of lane 0, if each lane is `step` past the one before.
+std::optional<Size> start_of_run(const Vector& vector, const Size& position, int64_t step);
+
+/// Gives the stage's hints, one for each cache line that the vector's lanes stand for.
+void prefetch(Frame& frame, const Vector& vector, const plan::Stage& stage);
+
 struct Write {
   const plan::Store* store;
   Value value;

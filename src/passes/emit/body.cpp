@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "passes/formats/formats.h"
+#include "passes/formats/lookup.h"
+
 namespace nybble::emit {
 
 using plan::Expr;
@@ -20,7 +23,7 @@ Body Body::without(std::set<VariableId> axes) const {
     if (values_[i]) continue;
     if (!body.waits_for(expr, axes)) {
       body.values_[i] = body.compute(expr, point);
-    } else if (expr.kind == Expr::Kind::Position) {
+    } else if (expr.variable != 0) {
       axes.insert(expr.variable.id());
     }
   }
@@ -37,6 +40,7 @@ Body Body::at(Vector vector) const {
     if (each.kind <= plan::Store::Kind::Packed) writes.push_back({&each, body[each.value]});
   }
   store(*frame_, vector, *stage_, writes);
+  if (!vector.count) prefetch(*frame_, vector, *stage_);
   return body;
 }
 
@@ -47,18 +51,42 @@ void Body::report(Value faults, const Vector& vector, int64_t status) const {
 
 Value Body::position(const Expr& expr, Vector& vector) const {
   const Value given = (*this)[expr.operands[0]];
-  const Value extent = frame_->size(expr.size);
-  Value index = given.convert(i64);
+  const Value extent = frame_->size(expr.size).convert(expr.dtype);
+  Value index = given.convert(expr.dtype);
   if (given.dtype().is_signed_integer()) index = select(index < 0, index + extent, index);
-  const Value is_outside = index.as(u64) >= extent.as(u64);
+  const DType bits = formats::unsigned_like(expr.dtype);
+  const Value is_outside = index.as(bits) >= extent.as(bits);
   report(is_outside, vector, expr.status);
   index = select(is_outside, 0, index);
+  if (expr.variable == 0) return index;
   if (index.lanes() == 1) {
     frame_->bind(expr.variable, index);
   } else {
     vector.positions[expr.variable.id()] = index;
   }
   return index;
+}
+
+Value Body::field(const Expr& expr, const Vector& vector) const {
+  // Shifts by a count that differs between lanes exist for 32-bit lanes, which decoding wants anyway.
+  const Value shift = index_value(*frame_, vector, expr.size, u32);
+  const DType lanes = shift.lanes() == 1 && expr.operands.size() == 1 ? u8 : u32;
+  Value window = (*this)[expr.operands[0]].convert(lanes);
+  if (expr.operands.size() > 1) window = window | ((*this)[expr.operands[1]].convert(lanes) << 8);
+  return ((window >> shift.convert(lanes)) & formats::low_mask(expr.dtype.bits())).convert(u8).as(expr.dtype);
+}
+
+Value Body::nibbles(plan::ExprId code, const Vector& vector) const {
+  constexpr int fewest_lanes = 8;
+  const Expr& expr = (*stage_)[code];
+  if (expr.kind != Expr::Kind::Field || expr.dtype.bits() != 4 || vector.count || vector.lanes < fewest_lanes)
+    return {};
+  const Expr& byte = (*stage_)[expr.operands[0]];
+  if (byte.kind != Expr::Kind::Load) return {};
+  const Size offset = frame_->plan.offset_of(byte.access);
+  const std::optional<Size> first_bit = start_of_run(vector, 8 * offset + expr.size, 4);
+  const std::optional<Size> first_byte = first_bit ? exact_div(*first_bit, 8) : std::nullopt;
+  return first_byte ? frame_->address(byte.access.buffer, *first_byte) : Value{};
 }
 
 Value Body::compute(const Expr& expr, Vector& vector) const {
@@ -73,6 +101,12 @@ Value Body::compute(const Expr& expr, Vector& vector) const {
       return operands[0].cast(expr.dtype, expr.mode, operands.size() > 1 ? operands[1] : Value{});
     case Expr::Kind::Bitcast: return operands[0].as(expr.dtype);
     case Expr::Kind::Position: return position(expr, vector);
+    case Expr::Kind::Field: return field(expr, vector);
+    case Expr::Kind::Lookup:
+      if (const Value bytes = nibbles(expr.operands[0], vector)) {
+        return formats::look_up_nibbles(frame_->target, {expr.dtype, expr.table}, bytes, vector.lanes);
+      }
+      return formats::look_up(frame_->target, {expr.dtype, expr.table}, operands[0]);
     case Expr::Kind::Map: break;
   }
   if (expr.status != 0) report(equal(operands[1], 0), vector, expr.status);

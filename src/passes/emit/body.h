@@ -18,10 +18,14 @@ class Body {
 
   Value operator[](plan::ExprId id) const { return values_[static_cast<size_t>(id)]; }
 
+  /// The address of the vector's codes, if they are consecutive nibbles from the start of a byte.
+  Value nibbles(plan::ExprId code, const Vector& vector) const;
+
  private:
   bool waits_for(const plan::Expr& expr, const std::set<VariableId>& axes) const;
   Value compute(const plan::Expr& expr, Vector& vector) const;
   Value position(const plan::Expr& expr, Vector& vector) const;
+  Value field(const plan::Expr& expr, const Vector& vector) const;
   void report(Value faults, const Vector& vector, int64_t status) const;
 
   Frame* frame_;

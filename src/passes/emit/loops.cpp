@@ -46,7 +46,9 @@ void emit_stage(Task& task, const plan::Stage& stage) {
     return;
   }
   const plan::Axis& last = stage.axes.back();
-  if (!stage.swept) {
+  if (stage.stores[0].kind == plan::Store::Kind::Transposed) {
+    emit_transposed_copy(task, stage);
+  } else if (!stage.swept) {
     for_each_point(task, outer_axes(stage), [&] {
       const Body body = Body(task, stage).without({last.variable.id()});
       for_each_vector(task, last.variable.id(), 0, last.extent, stage.lanes,

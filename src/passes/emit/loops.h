@@ -20,6 +20,8 @@ void for_each_vector(Frame& frame, VariableId axis, const Size& first, const Siz
 /// All but the swept axis and the last.
 std::vector<plan::Axis> outer_axes(const plan::Stage& stage);
 
+void emit_transposed_copy(Task& task, const plan::Stage& stage);
+
 // A stage that sweeps, in the orders of `ir/order.h`.
 
 /// The swept axis is the last: vectors run along it.

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "passes/emit/loops.h"
+#include "passes/emit/product.h"
 
 namespace nybble::emit {
 namespace {
@@ -90,6 +91,7 @@ void Task::emit() {
   }
   builder.loop(builder.parameter(first_item), builder.parameter(end_item), 1, [&](Value item) {
     if (!kernel.rows.empty()) enter_item(item);
+    if (kernel.product) emit_product(*this);
     for (const plan::Stage& stage : kernel.stages) emit_stage(*this, stage);
   });
   if (has_streamed_) {

@@ -129,30 +129,42 @@ bool suits_magic_number(const FloatFormat& format, const FloatFormat& from) {
          format.max_exponent() + 1 + spare_bits < from.max_exponent();
 }
 
-/// Nearest even. Adding a power of two whose last bit is worth one step of the result makes the processor
-/// round, subnormals included, and leaves the count of steps in the low bits. The sign and the special codes
-/// are dealt with after narrowing, where a register holds up to four times as many lanes.
+/// Rounds to nearest even. Adding a power of two whose last bit is worth one step of the result makes the
+/// processor round, subnormals included, and leaves the count of steps in the low bits.
+struct MagicSum {
+  MagicSum(const Request& request, Value source) {
+    const FloatFormat& format = request.to.format();
+    const FloatFormat& from = source.dtype().format();
+    spare_bits = from.mantissa_bits - format.mantissa_bits;
+    least_binade = static_cast<int64_t>(format.min_exponent() + from.bias) << from.mantissa_bits;
+    // Otherwise overflow stops at the value that the code after the largest would have.
+    stops = overflow_code(request) == format.max_code();
+    const double step =
+        std::ldexp(1.0, std::max(format.max_exponent(), format.min_exponent()) - format.mantissa_bits);
+    const Value clamped = min(apply(Primitive::Abs, source), format.max_value() + (stops ? 0 : step));
+    binade = max(clamped.as(signed_like(source.dtype())) & from.infinity_code(), least_binade);
+    magic = binade + (static_cast<int64_t>(spare_bits) << from.mantissa_bits);
+    sum = clamped + magic.as(source.dtype());
+  }
+
+  int spare_bits;
+  int64_t least_binade;
+  bool stops;  // At the largest value.
+  Value binade;
+  Value magic;
+  Value sum;
+};
+
+/// The sign and the special codes are dealt with after narrowing, where a register holds more lanes.
 Value encode_by_magic_number(const Request& request, Value source) {
   const FloatFormat& format = request.to.format();
-  const FloatFormat& from = source.dtype().format();
   const DType wide = signed_like(source.dtype());
   const DType narrow = signed_like(request.to);
-  const int spare_bits = from.mantissa_bits - format.mantissa_bits;
-  const auto exponent_field = [&](int exponent) {
-    return static_cast<int64_t>(exponent + from.bias) << from.mantissa_bits;
-  };
-
-  // Overflow stops at the value that the code after the largest would have.
-  const bool stops = overflow_code(request) == format.max_code();
-  const double step =
-      std::ldexp(1.0, std::max(format.max_exponent(), format.min_exponent()) - format.mantissa_bits);
-  const Value clamped = min(apply(Primitive::Abs, source), format.max_value() + (stops ? 0 : step));
-  const Value binade = max(clamped.as(wide) & from.infinity_code(), exponent_field(format.min_exponent()));
-  const Value magic = binade + (static_cast<int64_t>(spare_bits) << from.mantissa_bits);
-  // For NaN the magic number wraps, and the difference is hugely negative.
-  const Value steps = (clamped + magic.as(source.dtype())).as(wide) - magic;
-  const Value biased = steps + (binade >> spare_bits);
-  const int64_t bias = exponent_field(format.min_exponent()) >> spare_bits;
+  const MagicSum rounded(request, source);
+  const bool stops = rounded.stops;
+  // For NaN the magic number wraps, and this is hugely negative.
+  const Value biased = rounded.sum.as(wide) - rounded.magic + (rounded.binade >> rounded.spare_bits);
+  const int64_t bias = rounded.least_binade >> rounded.spare_bits;
   const bool fits_16_bits = bias + static_cast<int64_t>(format.max_code()) < INT16_MAX && narrow == i8;
   const bool overflows_to_nan = !stops && format.specials != Specials::Ieee;
   // Without -0 the code after the largest is the sign bit, so it passes the signed narrowing less one.
@@ -179,6 +191,28 @@ Value encode_by_carry(DType to, Value source) {
 }
 
 }  // namespace
+
+Value with_sign_of(Value magnitude, Value source) {
+  const DType bits = signed_like(source.dtype());
+  return (magnitude.as(bits) | (source.as(bits) & ~low_mask(bits.bits() - 1))).as(source.dtype());
+}
+
+Value round_in_place(const Request& request, Value source) {
+  const FloatFormat& format = request.to.format();
+  if (source.dtype() != f32 || request.mode.rounding != Rounding::NearestEven || request.to == f16 ||
+      !suits_magic_number(format, f32.format())) {
+    return {};
+  }
+  const MagicSum rounded(request, source);
+  Value magnitude = apply(Primitive::Sub, rounded.sum, rounded.magic.as(f32));
+  if (!rounded.stops) {
+    const double overflow = to_double(overflow_code(request), request.to);
+    magnitude = select(magnitude > format.max_value(), overflow, magnitude);
+  }
+  const Value result = with_sign_of(magnitude, source);
+  if (format.specials == Specials::None) return select(differ(source, source), format.max_value(), result);
+  return format.specials == Specials::NanNegativeZero ? result + 0.0 : result;
+}
 
 Value encode(const Request& request, Value source) {
   if (source.dtype().is_integer()) return encode_parts(request, parts_of_integer(source));

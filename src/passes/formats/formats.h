@@ -20,6 +20,12 @@ Value decode(const Target& target, Value code);
 /// From f32, f64 or a 64-bit integer, to any float.
 Value encode(const Request& request, Value source);
 
+/// What decoding the encoded value would give, still as f32; unset if that is no quicker.
+Value round_in_place(const Request& request, Value source);
+
+/// `magnitude`, which has no sign, with that of `source`.
+Value with_sign_of(Value magnitude, Value source);
+
 inline DType signed_like(DType dtype) { return DType::integer(8 * dtype.bytes(), true); }
 inline DType unsigned_like(DType dtype) { return DType::integer(8 * dtype.bytes(), false); }
 inline int64_t low_mask(int bits) { return static_cast<int64_t>((uint64_t{1} << bits) - 1); }

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <map>
 
 #include "formats/scalar.h"
 #include "passes/formats/formats.h"
@@ -10,11 +11,6 @@ namespace {
 int64_t least_of(DType dtype) { return dtype.is_signed_integer() ? ~low_mask(dtype.bits() - 1) : 0; }
 int magnitude_bits(DType dtype) { return dtype.bits() - (dtype.is_signed_integer() ? 1 : 0); }
 int64_t greatest_of(DType dtype) { return dtype == u64 ? -1 : low_mask(magnitude_bits(dtype)); }
-
-Value with_sign_of(Value magnitude, Value source) {
-  const DType bits = signed_like(source.dtype());
-  return (magnitude.as(bits) | (source.as(bits) & least_of(bits))).as(source.dtype());
-}
 
 /// A whole number, still as a float.
 Value round_whole(const Request& request, Value source) {
@@ -87,6 +83,30 @@ Value lower_cast(const Request& request, Value source) {
   return source.convert(to, is_in_range && to.is_signed_integer() && source.dtype().is_signed_integer());
 }
 
+class CastLowering {
+ public:
+  explicit CastLowering(const Target& target) : target_(target) {}
+
+  Value operator()(tile::Builder& builder, const tile::Instruction& instruction) {
+    if (instruction.op != tile::Op::Cast) return {};
+    Value source{&builder, instruction.operands[0]};
+    const Value random = instruction.operands.size() > 1 ? Value{&builder, instruction.operands[1]} : Value{};
+    if (const auto known = decoded_.find(source.id); known != decoded_.end()) source = known->second;
+    const Request request{target_, instruction.type.dtype, instruction.mode, random};
+    const Value result = lower_cast(request, source);
+    // If the code is only decoded again, it is never made.
+    if (source.dtype().is_float() && request.to.is_float() && !request.to.is_native() && !result.code()) {
+      if (const Value rounded = round_in_place(request, widen(target_, source)))
+        decoded_[result.id] = rounded;
+    }
+    return result;
+  }
+
+ private:
+  const Target& target_;
+  std::map<tile::Id, Value> decoded_;
+};
+
 }  // namespace
 }  // namespace nybble::formats
 
@@ -94,15 +114,8 @@ namespace nybble {
 
 void lower_formats(tile::Program& program) {
   for (tile::Function& function : program.functions) {
-    function = rewrite(function, [&](tile::Builder& builder, const tile::Instruction& instruction) {
-      if (instruction.op != tile::Op::Cast) return tile::Value{};
-      const auto operand = [&](size_t i) {
-        return i < instruction.operands.size() ? tile::Value{&builder, instruction.operands[i]}
-                                               : tile::Value{};
-      };
-      return formats::lower_cast({program.target, instruction.type.dtype, instruction.mode, operand(1)},
-                                 operand(0));
-    });
+    formats::CastLowering lowering(program.target);
+    function = rewrite(function, std::ref(lowering));
   }
 }
 

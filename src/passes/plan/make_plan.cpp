@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "passes/passes.h"
+#include "passes/plan/layouts.h"
 #include "passes/plan/stage_builder.h"
 
 namespace nybble {
@@ -28,16 +29,16 @@ Shape without(Shape shape, size_t axis) {
 
 class PlanMaker {
  public:
-  PlanMaker(Planning& planning, const graph::Function& function, const ExampleCall& call)
+  explicit PlanMaker(Planning& planning)
       : planning_(planning),
         plan_(planning.plan),
-        function_(function),
-        call_(call),
-        sizes_(planning, function, call),
-        values_{function, sizes_, place_values(function, sizes_, planning.classes)} {}
+        function_(planning.function),
+        call_(planning.call),
+        values_{function_, place_values(function_, planning.classes)} {}
 
   void run() {
     plan_.name = function_.name;
+    plan_.inputs.push_back({planning_.threads, plan::Input::Field::Threads});
     for (const plan::Input& input : plan_.inputs) defined_sizes_.insert(input.variable.id());
     for (const auto& [variable, value] : plan_.derived_sizes) defined_sizes_.insert(variable.id());
     for (size_t i = 0; i < function_.body.parameters.size(); ++i) add_argument(i);
@@ -60,16 +61,13 @@ class PlanMaker {
 
   /// A destination must stay untouched by a call that fails, so such a call writes to new memory.
   bool can_fail(const Node& node) const {
-    if (std::holds_alternative<graph::CheckSize>(node.operation)) return !sizes_.is_entry_check(node);
-    return std::holds_alternative<graph::Assert>(node.operation) ||
-           std::holds_alternative<graph::BindSize>(node.operation) ||
-           std::holds_alternative<graph::If>(node.operation) ||
-           std::holds_alternative<graph::Loop>(node.operation) || can_fault(node);
+    return node.is<graph::CheckSize, graph::Assert, graph::BindSize, graph::If, graph::Loop>() ||
+           can_fault(node);
   }
 
   bool can_fault(const Node& node) const {
     if (!fault_of(function_, node) || !values_.placement(node.results[0]).is_used) return false;
-    if (std::holds_alternative<graph::Take>(node.operation)) return true;
+    if (node.is<graph::Take>()) return true;
     const Node* divisor = values_.placement(node.operands[1]).node;
     const auto* literal = divisor != nullptr ? std::get_if<graph::Constant>(&divisor->operation) : nullptr;
     return literal == nullptr || literal->code == 0;
@@ -96,9 +94,10 @@ class PlanMaker {
     const Layout& layout = call_.arguments[position];
     const DType dtype = values_.dtype(value);
     Shape shape = values_.shape(value);
-    Shape strides = sizes_.strides(shape, layout, false, position);
+    const CallTensor tensor{function_.parameter_names[position], false, position};
+    Shape strides = read_strides(planning_, tensor, shape, layout);
     const bool is_packed =
-        dtype.bits() < 8 && sizes_.flag(plan::Input::Field::IsPacked, false, position, layout.packed);
+        dtype.bits() < 8 && read_flag(planning_, tensor, plan::Input::Field::IsPacked, layout.packed);
     if (is_packed) {
       // Rows that start on a byte all have the same pattern of bits, so they can be read as vectors.
       const int64_t group = 8 / std::gcd(8, dtype.bits());
@@ -110,8 +109,8 @@ class PlanMaker {
       values_.packed_strides[value] = std::exchange(strides, {1});
       shape = {ceil_div(element_count(shape) * dtype.bits(), 8)};
     }
-    const BufferId buffer = add_buffer(function_.parameter_names[position], is_packed ? u8 : dtype, shape,
-                                       Storage::Argument, position);
+    const BufferId buffer =
+        add_buffer(tensor.name, is_packed ? u8 : dtype, shape, Storage::Argument, position);
     plan_[buffer].strides = strides;
     values_.buffers[value] = buffer;
   }
@@ -120,11 +119,12 @@ class PlanMaker {
     const Value value = function_.body.results[position];
     const std::optional<Layout>& layout = call_.destinations[position];
     const Shape shape = values_.shape(value);
+    const CallTensor tensor{fmt::format("out{}", position), true, position};
     const bool is_given =
-        may_use_destination && sizes_.flag(plan::Input::Field::IsGiven, true, position, layout.has_value());
-    const BufferId buffer = add_buffer(fmt::format("out{}", position), values_.dtype(value), shape,
+        may_use_destination && read_flag(planning_, tensor, plan::Input::Field::IsGiven, layout.has_value());
+    const BufferId buffer = add_buffer(tensor.name, values_.dtype(value), shape,
                                        is_given ? Storage::Given : Storage::Result, position);
-    if (is_given) plan_[buffer].strides = sizes_.strides(shape, layout.value(), true, position);
+    if (is_given) plan_[buffer].strides = read_strides(planning_, tensor, shape, layout.value());
     results_.push_back(buffer);
   }
 
@@ -136,7 +136,7 @@ class PlanMaker {
     if (placement.is_carried) return row_major(add_temporary(value));
     if (result == results.end()) return add_temporary(value);
     const BufferId buffer = results_[result - results.begin()];
-    if (!std::holds_alternative<graph::Pack>(placement.node->operation)) return buffer;
+    if (!placement.node->is<graph::Pack>()) return buffer;
     const plan::Buffer& bytes = plan_[row_major(buffer)];
     return bytes.shape.back() == 1 || bytes.strides.value().back() == 1 ? buffer : add_temporary(value);
   }
@@ -173,10 +173,6 @@ class PlanMaker {
     }
   }
 
-  int64_t add_failure(const graph::Message& message, const Span& span) {
-    return plan_.add_failure({message.text, sizes_.resolve(message.sizes)}, span);
-  }
-
   void add_nodes(const graph::Region& region) {
     for (const Node& node : region.nodes) {
       if (can_fault(node)) prepare_fault(node);
@@ -188,7 +184,7 @@ class PlanMaker {
   }
 
   void prepare_fault(const Node& node) {
-    const int64_t status = add_failure(fault_of(function_, node).value(), node.span);
+    const int64_t status = plan_.add_failure(fault_of(function_, node).value(), node.span);
     values_.fault_statuses[&node] = status;
     if (const auto* take = std::get_if<graph::Take>(&node.operation)) {
       // A kernel reads element 0 in place of one that is out of range, so there must be one.
@@ -201,11 +197,10 @@ class PlanMaker {
   bool add_host_node(const Node& node) {
     const graph::Operation& operation = node.operation;
     if (const auto* check = std::get_if<graph::CheckSize>(&operation)) {
-      if (sizes_.is_entry_check(node)) return true;
-      add(plan::Check{{sizes_.resolve(check->fact.size), check->fact.relation},
-                      add_failure(check->message, node.span)});
+      add(plan::Check{check->fact, plan_.add_failure(check->message, node.span)});
     } else if (const auto* assertion = std::get_if<graph::Assert>(&operation)) {
-      add(plan::Assert{values_.buffers.at(node.operands[0]), add_failure(assertion->message, node.span)});
+      add(plan::Assert{values_.buffers.at(node.operands[0]),
+                       plan_.add_failure(assertion->message, node.span)});
     } else if (const auto* bind = std::get_if<graph::BindSize>(&operation)) {
       add(plan::BindSize{bind->variable, values_.buffers.at(node.operands[0])});
       defined_sizes_.insert(bind->variable.id());
@@ -234,11 +229,13 @@ class PlanMaker {
       add_reduction(buffer, node.operands[0], *reduce);
     } else if (const auto* scan = std::get_if<graph::Scan>(&operation)) {
       add_sweep({Store::Kind::Scan, {buffer}, {}, scan->combine}, node.operands[0], scan->axis);
-    } else if (std::holds_alternative<graph::Pack>(operation)) {
+    } else if (node.is<graph::Pack>()) {
       add_sweep({Store::Kind::Packed, {row_major(buffer)}}, node.operands[0],
                 function_.type(value).rank() - 1);
     } else if (const auto* concatenate = std::get_if<graph::Concatenate>(&operation)) {
       add_pieces(buffer, node, concatenate->axis);
+    } else if (const auto* contract = std::get_if<graph::Contract>(&operation)) {
+      add_product(buffer, node, *contract);
     } else {
       write(buffer, value);
     }
@@ -289,6 +286,35 @@ class PlanMaker {
     add_stage(std::move(stage));
   }
 
+  void add_product(BufferId buffer, const Node& node, const graph::Contract& contract) {
+    const Shape& shape = values_.shape(node.results[0]);
+    const size_t batch_rank = shape.size() - 2;
+    plan::Product product{.sums = row_major(add_temporary(node.results[0]))};
+    auto scales = node.operands.begin() + 2;
+    for (size_t side = 0; side < 2; ++side) {
+      StageBuilder stage(planning_, values_);
+      Shape index;
+      for (const Size& extent : values_.shape(node.operands[side]))
+        index.push_back(stage.add_axis(extent, true));
+      plan::Factor& factor = product.factors[side];
+      factor.block = contract.blocks[side];
+      factor.bits = values_.dtype(node.operands[side]).bits();
+      factor.dimension = batch_rank + side;
+      stage.store({Store::Kind::Factor, {product.sums}, stage.element(node.operands[side], index)});
+      if (factor.block != 0) {
+        index.back() = floor_div(index.back(), factor.block);
+        stage.store({Store::Kind::Factor, {product.sums}, stage.element(*scales++, index)});
+      }
+      factor.stage = std::move(stage).as_built();
+    }
+    StageBuilder epilogue(planning_, values_);
+    const Shape index = epilogue.add_axes(shape);
+    epilogue.store({Store::Kind::Each, {buffer, index}, epilogue.load(product.sums, index)});
+    plan::Kernel kernel = plan::kernel_of(std::move(epilogue).finish());
+    kernel.product = std::move(product);
+    add(std::move(kernel));
+  }
+
   void add_pieces(BufferId buffer, const Node& node, size_t axis) {
     const size_t together = has_equal_pieces(function_, node) ? node.operands.size() : 1;
     if (together == 1) row_major(buffer);
@@ -317,7 +343,7 @@ class PlanMaker {
     }
     StageBuilder stage(planning_, values_);
     const Shape index = stage.add_axes(values_.shape(node.operands[1]));
-    const Shape target = substitute(sizes_.resolve(update.target), bind_axes(update.axes, index));
+    const Shape target = substitute(update.target, bind_axes(update.axes, index));
     stage.store({Store::Kind::Each, {buffer, target}, stage.element(node.operands[1], index)});
     add_stage(std::move(stage));
     return buffer;
@@ -407,7 +433,6 @@ class PlanMaker {
   plan::Plan& plan_;
   const graph::Function& function_;
   const ExampleCall& call_;
-  Specialisation sizes_;
   ValueMap values_;
   plan::Block* block_ = nullptr;
   std::vector<BufferId> results_;
@@ -416,8 +441,6 @@ class PlanMaker {
 
 }  // namespace
 
-void make_plan(Planning& planning, const graph::Function& function, const ExampleCall& call) {
-  PlanMaker(planning, function, call).run();
-}
+void make_plan(Planning& planning) { PlanMaker(planning).run(); }
 
 }  // namespace nybble

@@ -17,11 +17,6 @@ constexpr int cheap_beside_memory = 48;  // A trip to main memory and back takes
 constexpr int most_depth = 400;          // Bounds the recursion that inlines a value.
 constexpr int reshape_depth = 130;       // Each reshape can multiply the terms of an index.
 
-template <typename... Operations>
-bool is_one_of(const Node& node) {
-  return (std::holds_alternative<Operations>(node.operation) || ...);
-}
-
 /// Who would compute a value if it were inlined.
 struct Demand {
   static constexpr int several = -1;
@@ -43,8 +38,8 @@ struct Demand {
 
 class Placer {
  public:
-  Placer(const graph::Function& function, Specialisation& sizes, SizeClasses& classes)
-      : function_(function), sizes_(sizes), classes_(classes), facts_(function.types.size()) {}
+  Placer(const graph::Function& function, SizeClasses& classes)
+      : function_(function), classes_(classes), facts_(function.types.size()) {}
 
   std::vector<Placement> run() && {
     measure(function_.body);
@@ -62,26 +57,17 @@ class Placer {
 
   Facts& operator[](Value value) { return facts_[static_cast<size_t>(value)]; }
 
-  static std::vector<const graph::Region*> regions_of(const Node& node) {
-    if (const auto* loop = std::get_if<graph::Loop>(&node.operation)) return {&loop->body};
-    if (const auto* branch = std::get_if<graph::If>(&node.operation)) {
-      return {&branch->then_region, &branch->else_region};
-    }
-    return {};
-  }
-
   int own_cost(const Node& node) const {
     if (const auto* map = std::get_if<graph::Map>(&node.operation)) return row_of(map->primitive).cost;
-    if (is_one_of<graph::Cast>(node)) {
+    if (node.is<graph::Cast>()) {
       return plan::cast_cost(function_.type(node.operands[0]).dtype, function_.type(node.results[0]).dtype);
     }
-    if (is_one_of<graph::Take>(node)) return 8;
-    return is_one_of<graph::Unpack>(node) ? 2 : 0;
+    if (node.is<graph::Take>()) return 8;
+    return node.is<graph::Unpack>() ? 2 : 0;
   }
 
   void measure(const graph::Region& region) {
     for (const Node& node : region.nodes) {
-      if (const auto* let = std::get_if<graph::LetSize>(&node.operation)) sizes_.define(*let);
       for (const graph::Region* inner : regions_of(node)) measure(*inner);
       for (Value result : node.results) {
         Facts& facts = (*this)[result];
@@ -93,10 +79,10 @@ class Placer {
           if (function_.type(operand).rank() == 0 && function_.type(result).rank() > 0) continue;
           facts.cost = std::min(facts.cost + (*this)[operand].cost, 1 << 20);
         }
-        facts.depth += is_one_of<graph::Reshape>(node) ? reshape_depth : 1;
+        facts.depth += node.is<graph::Reshape>() ? reshape_depth : 1;
         facts.in_memory = facts.depth > most_depth ||
-                          is_one_of<graph::Table, graph::Concatenate, graph::Update, graph::Pack,
-                                    graph::Reduce, graph::Scan, graph::If, graph::Loop>(node);
+                          node.is<graph::Table, graph::Concatenate, graph::Update, graph::Pack, graph::Reduce,
+                                  graph::Scan, graph::Contract, graph::If, graph::Loop>();
         if (facts.in_memory) facts.cost = facts.depth = 0;
       }
     }
@@ -124,9 +110,9 @@ class Placer {
 
   bool is_worth_keeping(Value value, const graph::Region& region) {
     const Facts& facts = (*this)[value];
-    if (facts.cost == 0 || is_one_of<graph::Reindex, graph::Reshape>(*facts.node)) return false;
+    if (facts.cost == 0 || facts.node->is<graph::Reindex, graph::Reshape>()) return false;
     if (facts.demand.region != &region) return true;
-    const Shape shape = sizes_.resolve(function_.type(value).shape);
+    const Shape& shape = function_.type(value).shape;
     const bool is_shared = facts.demand.reader == Demand::several;
     if (shape.empty()) return is_shared && facts.cost > cheap_beside_memory;
     if (facts.demand.is_broadcast && facts.cost > cheap_to_broadcast) return true;
@@ -136,10 +122,10 @@ class Placer {
     return facts.cost > cheap_beside_memory || fits_in_cache(classes_, shape.back(), rows);
   }
 
-  bool broadcasts(const graph::Reindex& reindex, const Shape& shape) const {
+  static bool broadcasts(const graph::Reindex& reindex, const Shape& shape) {
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       const auto uses_axis = [&](const Size& index) { return index.mentions(reindex.axes[axis].id()); };
-      if (sizes_.resolve(shape[axis]) != 1 && std::ranges::none_of(reindex.source, uses_axis)) return true;
+      if (shape[axis] != 1 && std::ranges::none_of(reindex.source, uses_axis)) return true;
     }
     return false;
   }
@@ -148,30 +134,35 @@ class Placer {
     const std::vector<Value>& operands = node.operands;
     if (const auto* reindex = std::get_if<graph::Reindex>(&node.operation)) {
       read(operands[0], moved(demand, broadcasts(*reindex, function_.type(node.results[0]).shape)));
-    } else if (is_one_of<graph::Reshape, graph::Unpack>(node)) {
-      read(operands[0], moved(demand, is_one_of<graph::Unpack>(node)));
-    } else if (is_one_of<graph::Take>(node)) {
+    } else if (node.is<graph::Reshape, graph::Unpack>()) {
+      read(operands[0], moved(demand, node.is<graph::Unpack>()));
+    } else if (node.is<graph::Take>()) {
       // A vector is a table, read many times over. A matrix has a few of its rows picked.
       const bool is_table = function_.type(operands[0]).rank() == 1;
       read(operands[0], moved(demand, is_table));
       read(operands[1], moved(demand, !is_table));
-    } else if (is_one_of<graph::Update>(node)) {
+    } else if (node.is<graph::Contract>()) {
+      // Each tile of the result decodes its factors anew, which only a costly one would notice.
+      for (Value operand : operands) {
+        read(operand, {++readers_, (*this)[operand].cost > cheap_beside_memory, &region});
+      }
+    } else if (node.is<graph::Update>()) {
       // The new elements may come from the old tensor, so they are computed before it changes.
       require(operands[0], true);
-      if ((*this)[operands[1]].depth == 1 && is_one_of<graph::Constant>(*(*this)[operands[1]].node)) {
+      if ((*this)[operands[1]].depth == 1 && (*this)[operands[1]].node->is<graph::Constant>()) {
         read(operands[1], demand);
       } else {
         require(operands[1], false);
       }
     } else {
-      const bool are_apart = is_one_of<graph::Concatenate>(node) && !has_equal_pieces(function_, node);
+      const bool are_apart = node.is<graph::Concatenate>() && !has_equal_pieces(function_, node);
       for (Value operand : operands) read(operand, are_apart ? new_reader(region) : demand);
     }
   }
 
   void decide(const graph::Region& region) {
     for (auto node = region.nodes.rbegin(); node != region.nodes.rend(); ++node) {
-      if (is_one_of<graph::If, graph::Loop, graph::Assert, graph::BindSize>(*node)) {
+      if (node->is<graph::If, graph::Loop, graph::Assert, graph::BindSize>()) {
         for (const graph::Region* inner : regions_of(*node)) {
           for (Value result : inner->results) require(result, true);
           decide(*inner);
@@ -186,7 +177,6 @@ class Placer {
   }
 
   const graph::Function& function_;
-  Specialisation& sizes_;
   SizeClasses& classes_;
   std::vector<Facts> facts_;
   int readers_ = 0;
@@ -194,9 +184,8 @@ class Placer {
 
 }  // namespace
 
-std::vector<Placement> place_values(const graph::Function& function, Specialisation& sizes,
-                                    SizeClasses& classes) {
-  return Placer(function, sizes, classes).run();
+std::vector<Placement> place_values(const graph::Function& function, SizeClasses& classes) {
+  return Placer(function, classes).run();
 }
 
 bool has_equal_pieces(const graph::Function& function, const Node& concatenation) {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "ir/graph.h"
-#include "passes/plan/specialise.h"
+#include "passes/passes.h"
 
 namespace nybble {
 
@@ -16,8 +16,7 @@ struct Placement {
 };
 
 /// One for each value.
-std::vector<Placement> place_values(const graph::Function& function, Specialisation& sizes,
-                                    SizeClasses& classes);
+std::vector<Placement> place_values(const graph::Function& function, SizeClasses& classes);
 
 /// Whether one stage can write all the pieces of a concatenation, sharing the work behind them.
 bool has_equal_pieces(const graph::Function& function, const graph::Node& concatenation);

@@ -1,5 +1,6 @@
 #include "passes/plan/stage_builder.h"
 
+#include <cstring>
 #include <numeric>
 
 #include "nybble/error.h"
@@ -47,12 +48,6 @@ Shape reshaped_index(const Shape& index, const Shape& to, const Shape& from) {
 DType unsigned_like(DType dtype) { return DType::integer(8 * dtype.bytes(), false); }
 
 }  // namespace
-
-Substitution bind_axes(const Shape& axes, const Shape& index) {
-  Substitution bound;
-  for (size_t i = 0; i < axes.size(); ++i) bound[axes[i].id()] = index[i];
-  return bound;
-}
 
 Size StageBuilder::add_axis(const Size& extent, bool essential) {
   if (extent == 1 && !essential) return 0;
@@ -113,16 +108,11 @@ ExprId StageBuilder::load(plan::BufferId buffer, const Shape& index) {
 }
 
 ExprId StageBuilder::packed_element(const Size& position, DType dtype, const ByteReader& byte_at) {
-  // Shifts by a count that differs between lanes exist for 32-bit lanes, which decoding wants anyway.
   const Size first_bit = position * dtype.bits();
-  ExprId window = cast(byte_at(floor_div(first_bit, 8)), u32);
-  if (8 % dtype.bits() != 0) {
-    const ExprId last = cast(byte_at(floor_div(first_bit + dtype.bits() - 1, 8)), u32);
-    window = map(Primitive::Or, {window, map(Primitive::ShiftLeft, {last, constant(8, u32)})});
-  }
-  const ExprId shifted = map(Primitive::ShiftRight, {window, size(floor_mod(first_bit, 8), u32)});
-  const ExprId code = map(Primitive::And, {shifted, constant((1U << dtype.bits()) - 1, u32)});
-  return bitcast(cast(code, u8), dtype);
+  std::vector<ExprId> bytes{byte_at(floor_div(first_bit, 8))};
+  if (8 % dtype.bits() != 0) bytes.push_back(byte_at(floor_div(first_bit + dtype.bits() - 1, 8)));
+  return stage_.add(
+      {.kind = Expr::Kind::Field, .dtype = dtype, .operands = bytes, .size = floor_mod(first_bit, 8)});
 }
 
 ExprId StageBuilder::element(graph::Value value, const Shape& index) {
@@ -145,17 +135,37 @@ ExprId StageBuilder::element(graph::Value value, const Shape& index) {
   return elements_[key] = result;
 }
 
+std::optional<std::vector<int64_t>> StageBuilder::small_table(graph::Value value) const {
+  const graph::Node* node = values_.placement(value).node;
+  const DType dtype = values_.dtype(value);
+  if (node == nullptr || !node->is<graph::Table>() || values_.shape(value).size() != 1) return std::nullopt;
+  const std::vector<std::byte>& bytes = *std::get<graph::Table>(node->operation).bytes;
+  const size_t count = bytes.size() / dtype.bytes();
+  if (count == 0 || count > plan::lookup_size || dtype.bytes() > 4 || dtype.is_bool()) return std::nullopt;
+  std::vector<int64_t> table(count);
+  for (size_t i = 0; i < count; ++i) std::memcpy(&table[i], &bytes[i * dtype.bytes()], dtype.bytes());
+  return table;
+}
+
 ExprId StageBuilder::take(const graph::Node& node, size_t axis, const Shape& index) {
   const auto first = index.begin() + static_cast<ptrdiff_t>(axis);
   const auto last = first + static_cast<ptrdiff_t>(values_.function.type(node.operands[1]).rank());
   const Size extent = values_.shape(node.operands[0])[axis];
-  const Size position = Size::index("p" + std::to_string(stage_.body.size()), extent);
-  stage_.add({.kind = Expr::Kind::Position,
-              .dtype = i64,
-              .operands = {element(node.operands[1], Shape(first, last))},
-              .size = extent,
-              .variable = position,
-              .status = values_.fault_statuses.at(&node)});
+  Expr checked{.kind = Expr::Kind::Position,
+               .dtype = i64,
+               .operands = {element(node.operands[1], Shape(first, last))},
+               .size = extent,
+               .status = values_.fault_statuses.at(&node)};
+  if (std::optional<std::vector<int64_t>> table = small_table(node.operands[0])) {
+    const DType given = stage_[checked.operands[0]].dtype;
+    if (i32.holds(given)) checked.dtype = i32;
+    return stage_.add({.kind = Expr::Kind::Lookup,
+                       .dtype = values_.dtype(node.operands[0]),
+                       .operands = {stage_.add(checked)},
+                       .table = std::move(*table)});
+  }
+  const Size position = checked.variable = Size::index("p" + std::to_string(stage_.body.size()), extent);
+  stage_.add(checked);
   Shape source(index.begin(), first);
   source.push_back(position);
   source.insert(source.end(), last, index.end());
@@ -167,12 +177,11 @@ ExprId StageBuilder::compute(const graph::Node& node, const Shape& index) {
   const DType dtype = values_.dtype(node.results[0]);
   if (const auto* literal = std::get_if<graph::Constant>(&operation)) return constant(literal->code, dtype);
   if (const auto* counter = std::get_if<graph::Index>(&operation)) {
-    const Size value = values_.sizes.resolve(counter->value).substitute(bind_axes(counter->axes, index));
+    const Size value = counter->value.substitute(bind_axes(counter->axes, index));
     return dtype.is_native() ? size(value, dtype) : cast(size(value, i8), dtype);
   }
   if (const auto* reindex = std::get_if<graph::Reindex>(&operation)) {
-    return element(node.operands[0],
-                   substitute(values_.sizes.resolve(reindex->source), bind_axes(reindex->axes, index)));
+    return element(node.operands[0], substitute(reindex->source, bind_axes(reindex->axes, index)));
   }
   if (std::holds_alternative<graph::Reshape>(operation)) {
     return element(node.operands[0],

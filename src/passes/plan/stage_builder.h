@@ -12,7 +12,6 @@ namespace nybble {
 /// Where the values of a graph are, so far.
 struct ValueMap {
   const graph::Function& function;
-  Specialisation& sizes;
   std::vector<Placement> placements;
   std::map<graph::Value, plan::BufferId> buffers{};
   /// For a packed argument, whose buffer is its bytes: the strides of its elements.
@@ -20,14 +19,12 @@ struct ValueMap {
   std::map<const graph::Node*, int64_t> fault_statuses{};
 
   const Placement& placement(graph::Value value) const { return placements[static_cast<size_t>(value)]; }
-  Shape shape(graph::Value value) const { return sizes.resolve(function.type(value).shape); }
+  const Shape& shape(graph::Value value) const { return function.type(value).shape; }
   /// An opaque handle moves as an integer.
   DType dtype(graph::Value value) const {
     return function.type(value).dtype == handle ? u64 : function.type(value).dtype;
   }
 };
-
-Substitution bind_axes(const Shape& axes, const Shape& index);
 
 class StageBuilder {
  public:
@@ -47,12 +44,15 @@ class StageBuilder {
 
   /// Orders the loops by the layouts that are known, and lays out the new buffers to match.
   plan::Stage finish() &&;
+  plan::Stage as_built() && { return std::move(stage_); }
 
  private:
   using ByteReader = std::function<plan::ExprId(const Size&)>;
 
   plan::ExprId compute(const graph::Node& node, const Shape& index);
   plan::ExprId take(const graph::Node& node, size_t axis, const Shape& index);
+  /// The codes of a constant vector that fits in registers.
+  std::optional<std::vector<int64_t>> small_table(graph::Value value) const;
   plan::ExprId cast(plan::ExprId value, DType dtype);
   plan::ExprId bitcast(plan::ExprId value, DType dtype);
   /// Reads the low bits of a value as a code of `dtype`.

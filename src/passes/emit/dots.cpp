@@ -1,0 +1,251 @@
+// A product with a few held lines. Each streamed line is decoded in registers, once, and meets them all.
+//
+// A sum does not care in what order its terms come. So packed nibbles are decoded in whatever order is
+// quickest, and the held lines, which are small, are laid out in that order instead.
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+#include "passes/emit/product.h"
+#include "passes/formats/lookup.h"
+
+namespace nybble::emit {
+namespace {
+
+using Order = std::vector<int64_t>;
+
+/// How far ahead of the arithmetic the streamed factor is asked for, in bytes.
+constexpr int64_t prefetch_bytes = 2048;
+/// Independent sums for each held line hide the latency of adding.
+constexpr int most_chains = 4;
+
+class Dots {
+ public:
+  explicit Dots(Task& task)
+      : task_(task),
+        builder_(task.builder),
+        product_(task.kernel.product.value()),
+        streamed_(product_.factors[0]),
+        held_(product_.factors[1]),
+        total_(task.plan[product_.sums].dtype),
+        word_(product_.group == 1 ? total_ : i32),
+        lanes_(task.target.lanes_of(word_.bytes())),
+        chunk_(2 * task.target.vector_bytes),
+        chunks_(ceil_div(streamed_.depth().extent, chunk_)),
+        element_(streamed_.stage[streamed_.stage.stores[0].value]),
+        in_order_(chunk_) {
+    std::iota(in_order_.begin(), in_order_.end(), 0);
+  }
+
+  void emit() {
+    const Value first = task_.size(task_.kernel.tiling.value().begin);
+    task_.bind(streamed_.lines().variable, first);
+    const Vector probe{
+        .axis = streamed_.depth().variable.id(), .first = chunk_ * task_.name(first), .lanes = chunk_};
+    const bool is_scrambled = static_cast<bool>(nibbles_at(probe));
+    order_ = is_scrambled ? formats::scrambled_order(task_.target, table()) : in_order_;
+
+    for (int line = 0; line < product_.held_tile; ++line) lines_.push_back(decode_held(line));
+    builder_.loop(builder_.index(0), task_.size(task_.kernel.tiling.value().length), 1, [&](Value line) {
+      if (streamed_.scales || held_.scales) decode_scales(first + line);
+      multiply(first, line);
+    });
+  }
+
+ private:
+  /// Scratch for one held line.
+  struct Line {
+    Value words;
+    Value corrections;  // For each chunk, a vector for each of its parts.
+    Value own_scales;
+    Value scales;  // With those of the present streamed line.
+  };
+
+  /// Registers of a chunk that share a sum, because each lane stays within one step throughout.
+  struct Part {
+    std::vector<int> registers;
+    Order steps;  // Of each lane, from the chunk's first.
+  };
+
+  formats::Table table() const { return {element_.dtype, element_.table}; }
+  int registers() const { return chunk_ / product_.group / lanes_; }
+  int64_t register_bytes() const { return task_.target.vector_bytes; }
+
+  Value nibbles_at(const Vector& vector) const {
+    const auto is_chosen = [](const plan::Expr& expr) { return expr.variable != 0; };
+    if (element_.kind != plan::Expr::Kind::Lookup || std::ranges::any_of(streamed_.stage.body, is_chosen))
+      return {};
+    return Body(task_, streamed_.stage).nibbles(element_.operands[0], vector);
+  }
+
+  std::vector<Part> parts_of(const Order& order) const {
+    const bool is_scaled = streamed_.scales || held_.scales;
+    const size_t longest =
+        is_scaled || product_.group > 1 ? most_chains : std::max(1, registers() / most_chains);
+    std::vector<Part> parts;
+    for (int number = 0; number < registers(); ++number) {
+      Order steps(lanes_);
+      for (int lane = 0; lane < lanes_ && is_scaled; ++lane) {
+        steps[lane] = order[static_cast<size_t>(number * lanes_ + lane) * product_.group] / product_.step;
+      }
+      auto part = std::ranges::find_if(
+          parts, [&](const Part& other) { return other.steps == steps && other.registers.size() < longest; });
+      if (part == parts.end()) part = parts.insert(part, {{}, steps});
+      part->registers.push_back(number);
+    }
+    return parts;
+  }
+
+  void along_depth(const plan::Factor& factor,
+                   const std::function<void(const Vector&, Value chunk)>& body) const {
+    for_each_vector(task_, factor.depth().variable.id(), 0, factor.depth().extent,
+                    {.main = chunk_, .tail = chunk_},
+                    [&](const Vector& vector) { body(vector, task_.size(floor_div(vector.first, chunk_))); });
+  }
+
+  const Order& order_at(const Vector& vector) const { return vector.count ? in_order_ : order_; }
+
+  Value in_chunk(Value start, Value chunk, int64_t number) const {
+    return offset(offset(start, chunk * (registers() * register_bytes())), number * register_bytes());
+  }
+
+  /// Scales are zero from the last step to the end of the last chunk.
+  Value reserve_scales() const {
+    const Size steps = ceil_div(streamed_.depth().extent, product_.step);
+    const Value scales = task_.reserve_scratch((steps + 2 * lanes_ + chunk_) * total_.bytes());
+    builder_.store(offset(scales, task_.size(steps * total_.bytes())),
+                   builder_.constant({total_, chunk_ / 8}, 0));
+    return scales;
+  }
+
+  Line decode_held(int number) const {
+    const Size bytes = chunks_ * (registers() * register_bytes());
+    Line line{.words = task_.reserve_scratch(bytes)};
+    if (product_.offset != 0) line.corrections = task_.reserve_scratch(bytes);
+    task_.bind(held_.lines().variable, builder_.index(number));
+    const Body body = Body(task_, held_.stage).without({held_.depth().variable.id()});
+    along_depth(held_, [&](const Vector& vector, Value chunk) {
+      const Value words =
+          builder_.shuffle({{factor_at(body, held_.stage, vector)}}, order_at(vector)).as(word_);
+      builder_.store(in_chunk(line.words, chunk, 0), words);
+      if (product_.offset == 0) return;
+      for (const Part& part : parts_of(order_at(vector))) {
+        std::vector<Value> members;
+        members.reserve(part.registers.size());
+        for (int member : part.registers) members.push_back(words.slice(member * lanes_, lanes_));
+        builder_.store(in_chunk(line.corrections, chunk, part.registers[0]),
+                       offset_correction(task_, members));
+      }
+    });
+    if (held_.scales) {
+      line.own_scales = reserve_scales();
+      decode_line(task_, *held_.scales, builder_.index(number), 0, held_.scales->axes.back().extent, lanes_,
+                  line.own_scales);
+    }
+    if (streamed_.scales) line.scales = held_.scales || number == 0 ? reserve_scales() : lines_[0].scales;
+    if (!streamed_.scales) line.scales = line.own_scales;
+    return line;
+  }
+
+  void decode_scales(Value line) const {
+    if (!streamed_.scales) return;
+    const plan::Stage& stage = *streamed_.scales;
+    for_each_in_line(
+        task_, stage, line, 0, stage.axes.back().extent, lanes_, [&](Value position, Value scales) {
+          const Value at = position * total_.bytes();
+          for (const Line& held : std::span(lines_).first(held_.scales ? lines_.size() : 1)) {
+            builder_.store(offset(held.scales, at),
+                           held.own_scales
+                               ? scales * builder_.load(scales.type(), offset(held.own_scales, at))
+                               : scales);
+          }
+        });
+  }
+
+  Value scales_of(const Line& line, const Part& part, Value chunk) const {
+    const auto [lowest, highest] = std::ranges::minmax(part.steps);
+    const auto span = static_cast<int>(std::bit_ceil(static_cast<uint64_t>(highest - lowest + 1)));
+    Order picks = part.steps;
+    for (int64_t& pick : picks) pick -= lowest;
+    const Value at = offset(line.scales, chunk * (chunk_ / product_.step * total_.bytes()));
+    return builder_.shuffle({{builder_.load({total_, span}, offset(at, lowest * total_.bytes()))}}, picks);
+  }
+
+  Value add_part(Value total, Value words, const Line& line, const Part& part, Value chunk) const {
+    const bool is_direct = !line.scales && word_ == total_ && product_.offset == 0;
+    Value start = is_direct ? total : Value{};
+    if (line.corrections)
+      start = builder_.load({i32, lanes_}, in_chunk(line.corrections, chunk, part.registers[0]));
+    ProductSum sum(task_, start);
+    for (int member : part.registers) {
+      sum.add(words.slice(member * lanes_, lanes_),
+              builder_.load({word_, lanes_}, in_chunk(line.words, chunk, member)));
+    }
+    if (is_direct) return sum.total();
+    const Value term = sum.total().convert(total_);
+    if (!line.scales) return total + term;
+    const Value scales = scales_of(line, part, chunk);
+    return task_.target.fuses ? builder_.map(Primitive::Fma, {term, scales, total}) : total + term * scales;
+  }
+
+  void prefetch(const Size& line, const Vector& vector) const {
+    const int64_t bits = streamed_.bits;
+    for (int64_t bit = 0; bit < bits * chunk_; bit += 512) {
+      prefetch_at(task_, streamed_.stage, line, vector.first + (8 * prefetch_bytes + bit) / bits);
+    }
+  }
+
+  void multiply(Value first, Value line) const {
+    task_.bind(streamed_.lines().variable, first + line);
+    const auto chains = static_cast<size_t>(std::max<int64_t>(1, most_chains / product_.held_tile));
+    const size_t used = std::min(chains, parts_of(order_).size());
+    std::vector<tile::Variable> totals;
+    totals.reserve(lines_.size() * used);
+    for (size_t i = 0; i < lines_.size() * used; ++i)
+      totals.push_back(builder_.variable(builder_.constant({total_, lanes_}, 0)));
+
+    const Body body = Body(task_, streamed_.stage).without({streamed_.depth().variable.id()});
+    along_depth(streamed_, [&](const Vector& vector, Value chunk) {
+      prefetch(streamed_.lines().variable, vector);
+      const Value nibbles = order_ == in_order_ ? Value{} : nibbles_at(vector);
+      const Value words = (nibbles ? formats::look_up_scrambled(task_.target, table(), nibbles)
+                                   : factor_at(body, streamed_.stage, vector))
+                              .as(word_);
+      const std::vector<Part> parts = parts_of(order_at(vector));
+      for (size_t part = 0; part < parts.size(); ++part) {
+        for (size_t held = 0; held < lines_.size(); ++held) {
+          const tile::Variable& total = totals[held * used + part % used];
+          total.set(add_part(total.get(), words, lines_[held], parts[part], chunk));
+        }
+      }
+    });
+    for (size_t held = 0; held < lines_.size(); ++held) {
+      Value sum = totals[held * used].get();
+      for (size_t chain = 1; chain < used; ++chain) sum = sum + totals[held * used + chain].get();
+      for (int half = lanes_ / 2; half > 0; half /= 2) sum = sum.slice(0, half) + sum.slice(half, half);
+      builder_.store(sum_address(task_, line, builder_.index(static_cast<int64_t>(held))),
+                     product_.unit == 1 ? sum : sum * product_.unit);
+    }
+  }
+
+  Task& task_;
+  tile::Builder& builder_;
+  const plan::Product& product_;
+  const plan::Factor& streamed_;
+  const plan::Factor& held_;
+  const DType total_;
+  const DType word_;
+  const int lanes_;
+  const int chunk_;  // In elements: the nibbles of one register.
+  const Size chunks_;
+  const plan::Expr& element_;
+  Order in_order_;
+  Order order_;
+  std::vector<Line> lines_;
+};
+
+}  // namespace
+
+void emit_dots(Task& task) { Dots(task).emit(); }
+
+}  // namespace nybble::emit

@@ -1,0 +1,279 @@
+// A product by register tiles, in the manner of Goto and BLIS, with decoding in place of their packing.
+//
+//     for a slab of the depth                 the held factor's slab is decoded, and stays in the second
+//     cache
+//       for a few streamed lines
+//         for a slice of the slab             these are decoded, and stay in the first
+//           for each panel of held lines      the register tile
+//
+// A word is one element, or the integers that share 32 bits. A panel holds each word of depth for all its
+// lines.
+#include <algorithm>
+#include <numeric>
+
+#include "passes/emit/product.h"
+#include "passes/emit/transpose.h"
+
+namespace nybble::emit {
+namespace {
+
+constexpr int64_t slice_words = 256;
+constexpr int64_t slab_bytes = int64_t{256} << 10;
+/// Lines of a slice are a little further apart than they are long, to spread over the cache's sets.
+constexpr int64_t line_padding = 64;
+constexpr int float_unroll = 4;
+
+class Panels {
+ public:
+  explicit Panels(Task& task)
+      : task_(task),
+        builder_(task.builder),
+        product_(task.kernel.product.value()),
+        streamed_(product_.factors[0]),
+        held_(product_.factors[1]),
+        total_(task.plan[product_.sums].dtype),
+        word_(product_.group == 1 ? total_ : i32),
+        lanes_(task.target.lanes_of(word_.bytes())),
+        panel_lines_(lanes_ * product_.register_vectors),
+        slice_(slice_words * product_.group),
+        slab_words_(std::max(slice_words, slab_bytes / word_.bytes() / product_.held_tile)),
+        step_words_(product_.step / product_.group),
+        line_bytes_(slice_words * word_.bytes() + line_padding) {}
+
+  void emit() {
+    const int64_t slab_size = slab_words_ * product_.held_tile * word_.bytes();
+    slice_lines_ = task_.reserve_scratch(std::max(lanes_, product_.register_lines) * line_bytes_);
+    slab_ = task_.reserve_scratch(slab_size);
+    if (product_.group > 1) {
+      slice_scales_ = task_.reserve_scratch(product_.register_lines * line_bytes_);
+      slab_scales_ = task_.reserve_scratch(slab_size / step_words_);
+      corrections_ = task_.reserve_scratch(slab_size / step_words_);
+    }
+    const int64_t slices_in_slab = slab_words_ / slice_words;
+    const Value slices = max(task_.size(ceil_div(streamed_.depth().extent, slice_)), 1);
+    builder_.loop(builder_.index(0), slices, slices_in_slab, [&](Value first_slice) {
+      const auto for_each_slice = [&](const std::function<void(const Slice&)>& body) {
+        builder_.loop(first_slice, min(slices, first_slice + slices_in_slab), 1,
+                      [&](Value number) { body(slice_at(number, number - first_slice)); });
+      };
+      for_each_slice([&](const Slice& slice) { decode_held(slice); });
+      builder_.loop(builder_.index(0), task_.size(tiling().length), product_.register_lines,
+                    [&](Value line) { for_each_slice([&](const Slice& slice) { multiply(slice, line); }); });
+    });
+  }
+
+ private:
+  struct Slice {
+    Size first;
+    Size length;
+    Value word;  // Its first, within the slab.
+  };
+
+  const plan::Tiling& tiling() const { return task_.kernel.tiling.value(); }
+  Value held_lines() const { return task_.size(product_.held_length); }
+
+  /// Up to a block, so that a scale is the same in every lane; and for integers, whole steps.
+  int decode_lanes(const plan::Factor& factor) const {
+    if (product_.group > 1) return std::max<int>(task_.target.vector_bytes, static_cast<int>(product_.step));
+    const auto within_block = static_cast<int>(std::gcd<int64_t>(factor.block, 4 * lanes_));
+    return std::max(within_block, lanes_);
+  }
+
+  Slice slice_at(Value number, Value within_slab) const {
+    const Size& depth = streamed_.depth().extent;
+    const Size first = slice_ * task_.name(number);
+    const int64_t unit = exact_div(depth, 2 * task_.target.vector_bytes) ? 2 * task_.target.vector_bytes : 1;
+    return {first, unit * task_.name(min(task_.size(depth - first), slice_) / unit),
+            within_slab * slice_words};
+  }
+
+  /// In a slab that has `depth` entries for each line. `line` starts a vector.
+  Value in_slab(Value slab, int64_t depth, Value line, Value entry) const {
+    const Value panel = line / panel_lines_ * (depth * panel_lines_) + line % panel_lines_;
+    return offset(offset(slab, panel * word_.bytes()), entry * (panel_lines_ * word_.bytes()));
+  }
+
+  /// Decodes `count` lines from `first`, one after the other.
+  void decode_lines(const plan::Stage& stage, Value first, Value count, const Size& start, const Size& length,
+                    int lanes, Value to) const {
+    builder_.loop(builder_.index(0), count, 1, [&](Value line) {
+      decode_line(task_, stage, first + line, start, length, lanes, offset(to, line * line_bytes_));
+    });
+  }
+
+  Size first_step(const Slice& slice) const { return floor_div(slice.first, product_.step); }
+  Size steps(const Slice& slice) const { return ceil_div(slice.length, product_.step); }
+  Value words(const Slice& slice) const {
+    return task_.size(product_.group == 1 ? slice.length : steps(slice) * step_words_);
+  }
+
+  /// Turns the lines just decoded into columns of a panel.
+  void transpose_into(Value slab, int64_t depth, Value line, Value first, Value count) const {
+    builder_.loop(builder_.index(0), count, lanes_, [&](Value entry) {
+      std::vector<Value> rows;
+      rows.reserve(lanes_);
+      for (int row = 0; row < lanes_; ++row) {
+        rows.push_back(builder_.load({word_, lanes_},
+                                     offset(offset(slice_lines_, entry * word_.bytes()), row * line_bytes_)));
+      }
+      const Value to = in_slab(slab, depth, line, first + entry);
+      int64_t column = 0;
+      for (Value values : transpose(rows))
+        builder_.store(offset(to, column++ * panel_lines_ * word_.bytes()), values);
+    });
+  }
+
+  void decode_held(const Slice& slice) const {
+    if (product_.held_is_across) {
+      const VariableId axis = held_.lines().variable.id();
+      builder_.loop(builder_.index(0), task_.size(slice.length), 1, [&](Value word) {
+        task_.bind(held_.depth().variable, task_.size(slice.first) + word);
+        const Body body = Body(task_, held_.stage).without({axis});
+        for_each_vector(task_, axis, product_.held_begin, product_.held_length,
+                        {.main = panel_lines_, .tail = lanes_}, [&](const Vector& vector) {
+                          const Value line = task_.size(vector.first - product_.held_begin);
+                          builder_.store(in_slab(slab_, slab_words_, line, slice.word + word),
+                                         factor_at(body, held_.stage, vector));
+                        });
+      });
+      return;
+    }
+    builder_.loop(builder_.index(0), held_lines(), lanes_, [&](Value line) {
+      const Value first = task_.size(product_.held_begin) + line;
+      const Value count = min(held_lines() - line, lanes_);
+      decode_lines(held_.stage, first, count, slice.first, slice.length, decode_lanes(held_), slice_lines_);
+      transpose_into(slab_, slab_words_, line, slice.word, words(slice));
+      if (held_.scales) {
+        decode_lines(*held_.scales, first, count, first_step(slice), steps(slice), lanes_, slice_lines_);
+        transpose_into(slab_scales_, slab_words_ / step_words_, line, slice.word / step_words_,
+                       task_.size(steps(slice)));
+      }
+      if (product_.offset != 0) correct_offsets(slice, line);
+    });
+  }
+
+  void correct_offsets(const Slice& slice, Value line) const {
+    builder_.loop(slice.word, slice.word + words(slice), step_words_, [&](Value word) {
+      std::vector<Value> step;
+      step.reserve(step_words_);
+      for (int i = 0; i < step_words_; ++i)
+        step.push_back(builder_.load({i32, lanes_}, in_slab(slab_, slab_words_, line, word + i)));
+      builder_.store(in_slab(corrections_, slab_words_ / step_words_, line, word / step_words_),
+                     offset_correction(task_, step));
+    });
+  }
+
+  /// Adds the products of `count` words to a sum for each streamed line.
+  void add_words(std::vector<ProductSum>& sums, Value panel, Value word, int64_t count) const {
+    const Value held = offset(panel, word * (panel_lines_ * word_.bytes()));
+    const Value streamed = offset(slice_lines_, word * word_.bytes());
+    for (int64_t i = 0; i < count; ++i) {
+      const Value vector =
+          builder_.load({word_, panel_lines_}, offset(held, i * panel_lines_ * word_.bytes()));
+      for (int line = 0; line < product_.register_lines; ++line) {
+        sums[line].add(builder_.load({word_}, offset(streamed, line * line_bytes_ + i * word_.bytes())),
+                       vector);
+      }
+    }
+  }
+
+  void add_floats(const std::vector<tile::Variable>& totals, Value panel, Value word, int count) const {
+    std::vector<ProductSum> sums;
+    sums.reserve(totals.size());
+    for (const tile::Variable& total : totals) sums.emplace_back(task_, total.get());
+    add_words(sums, panel, word, count);
+    for (size_t line = 0; line < totals.size(); ++line) totals[line].set(sums[line].total());
+  }
+
+  void add_step(const std::vector<tile::Variable>& totals, const Slice& slice, Value panel, Value held_line,
+                Value step) const {
+    const auto of_step = [&](Value slab, DType dtype) {
+      return builder_.load({dtype, panel_lines_}, in_slab(slab, slab_words_ / step_words_, held_line,
+                                                          slice.word / step_words_ + step));
+    };
+    std::vector<ProductSum> sums(
+        totals.size(), ProductSum(task_, product_.offset != 0 ? of_step(corrections_, i32) : Value{}));
+    add_words(sums, panel, step * step_words_, step_words_);
+    for (int line = 0; line < product_.register_lines; ++line) {
+      Value sum = sums[line].total().convert(total_);
+      Value scale = held_.scales ? of_step(slab_scales_, total_) : Value{};
+      if (streamed_.scales) {
+        const Value own =
+            builder_.load({total_}, offset(offset(slice_scales_, step * total_.bytes()), line * line_bytes_));
+        if (scale) sum = sum * own;
+        if (!scale) scale = own;
+      }
+      totals[line].set(scale ? builder_.map(Primitive::Fma, {sum, scale, totals[line].get()})
+                             : totals[line].get() + sum);
+    }
+  }
+
+  /// One slice of a few streamed lines, by every panel.
+  void multiply(const Slice& slice, Value line) const {
+    const Value first = task_.size(tiling().begin) + line;
+    const Value count = min(task_.size(tiling().length) - line, product_.register_lines);
+    decode_lines(streamed_.stage, first, count, slice.first, slice.length, decode_lanes(streamed_),
+                 slice_lines_);
+    if (streamed_.scales)
+      decode_lines(*streamed_.scales, first, count, first_step(slice), steps(slice), lanes_, slice_scales_);
+
+    const tile::Type type{total_, panel_lines_};
+    builder_.loop(builder_.index(0), (held_lines() + panel_lines_ - 1) / panel_lines_, 1, [&](Value number) {
+      const Value held_line = number * panel_lines_;
+      const Value panel = in_slab(slab_, slab_words_, held_line, slice.word);
+      const Value in_memory = sum_address(task_, line, held_line);
+      const auto stored = [&](int row) {
+        return tile::Variable{
+            offset(in_memory, row * task_.plan[product_.sums].shape[held_.dimension].constant().value() *
+                                  total_.bytes()),
+            type};
+      };
+      std::vector<tile::Variable> totals;
+      totals.reserve(product_.register_lines);
+      for (int row = 0; row < product_.register_lines; ++row) {
+        totals.push_back(builder_.variable(builder_.constant(type, 0)));
+        builder_.effect(tile::Op::Prefetch, {{stored(row).address}});
+      }
+      if (product_.group > 1) {
+        builder_.loop(builder_.index(0), task_.size(steps(slice)), 1,
+                      [&](Value step) { add_step(totals, slice, panel, held_line, step); });
+      } else {
+        const Value rounds = words(slice) / float_unroll;
+        builder_.loop(builder_.index(0), rounds, 1,
+                      [&](Value round) { add_floats(totals, panel, round * float_unroll, float_unroll); });
+        builder_.loop(rounds * float_unroll, words(slice), 1,
+                      [&](Value word) { add_floats(totals, panel, word, 1); });
+      }
+      const Value is_first = equal(task_.size(slice.first), 0);
+      for (int row = 0; row < product_.register_lines; ++row) {
+        const Value sum = product_.unit == 1 ? totals[row].get() : totals[row].get() * product_.unit;
+        stored(row).set(sum + select(is_first, 0, stored(row).get()));
+      }
+    });
+  }
+
+  Task& task_;
+  tile::Builder& builder_;
+  const plan::Product& product_;
+  const plan::Factor& streamed_;
+  const plan::Factor& held_;
+  const DType total_;
+  const DType word_;
+  const int lanes_;
+  const int panel_lines_;
+  const int64_t slice_;  // In elements.
+  const int64_t slab_words_;
+  const int64_t step_words_;
+  const int64_t line_bytes_;
+  Value slice_lines_;
+  Value slice_scales_;
+  Value slab_;
+  Value slab_scales_;
+  Value corrections_;
+};
+
+}  // namespace
+
+void emit_panels(Task& task) { Panels(task).emit(); }
+
+}  // namespace nybble::emit

@@ -1,0 +1,102 @@
+#include "passes/emit/product.h"
+
+#include <algorithm>
+
+#include "passes/formats/formats.h"
+
+namespace nybble::emit {
+namespace {
+
+Value add_pairs(Value a, Value b) {
+  const tile::Type type{DType::integer(2 * a.dtype().bits(), true), a.lanes() / 2};
+  return a.builder->add({.op = tile::Op::AddPairs, .type = type, .operands = {a.id, b.id}});
+}
+
+Value plus(Value total, Value term) { return total ? total + term : term; }
+
+}  // namespace
+
+void emit_product(Task& task) {
+  if (task.kernel.product.value().method == plan::Product::Method::Dots) {
+    emit_dots(task);
+  } else {
+    emit_panels(task);
+  }
+}
+
+Value factor_at(const Body& body, const plan::Stage& stage, const Vector& vector) {
+  const Value value = body.at(vector)[stage.stores[0].value].spread(vector.lanes);
+  return vector.count ? select(vector.mask(value.dtype()), value, 0) : value;
+}
+
+void for_each_in_line(Task& task, const plan::Stage& stage, Value line, const Size& first, const Size& length,
+                      int lanes, const std::function<void(Value position, Value elements)>& visit) {
+  const VariableId axis = stage.axes.back().variable.id();
+  task.bind(stage.axes.end()[-2].variable, line);
+  const Body body = Body(task, stage).without({axis});
+  for_each_vector(task, axis, first, length, {.main = lanes, .tail = lanes}, [&](const Vector& vector) {
+    visit(task.size(vector.first - first), factor_at(body, stage, vector));
+  });
+}
+
+void decode_line(Task& task, const plan::Stage& stage, Value line, const Size& first, const Size& length,
+                 int lanes, Value to) {
+  for_each_in_line(task, stage, line, first, length, lanes, [&](Value position, Value elements) {
+    task.builder.store(offset(to, position * elements.dtype().bytes()), elements);
+  });
+}
+
+void prefetch_at(Task& task, const plan::Stage& stage, const Size& line, const Size& position) {
+  if (std::ranges::any_of(stage.body, [](const plan::Expr& expr) { return expr.variable != 0; })) return;
+  const Substitution point{{stage.axes.end()[-2].variable.id(), line},
+                           {stage.axes.back().variable.id(), position}};
+  for (const plan::Expr& expr : stage.body) {
+    if (expr.kind != plan::Expr::Kind::Load || expr.access.index.empty()) continue;
+    const Size offset = task.plan.offset_of(expr.access).substitute(point);
+    task.builder.effect(tile::Op::Prefetch, {{task.address(expr.access.buffer, offset)}});
+  }
+}
+
+Value sum_address(Task& task, Value streamed_line, Value held_line) {
+  const plan::Product& product = task.kernel.product.value();
+  const Shape& strides = task.plan[product.sums].strides.value();
+  return task.address(product.sums, task.name(streamed_line) * strides[product.factors[0].dimension] +
+                                        task.name(held_line) * strides[product.factors[1].dimension]);
+}
+
+void ProductSum::add(Value streamed, Value held) {
+  const plan::Product& product = task_->kernel.product.value();
+  tile::Builder& builder = task_->builder;
+  streamed = streamed.spread(held.lanes());
+  if (product.group == 1) {
+    const bool fuses = total_ && held.dtype().is_float() && task_->target.fuses;
+    total_ = fuses ? builder.map(Primitive::Fma, {streamed, held, total_}) : plus(total_, streamed * held);
+  } else if (product.group == 2) {
+    total_ = plus(total_, add_pairs(streamed.as(i16), held.as(i16)));
+  } else if (task_->target.adds_quads) {
+    const Value start = total_ ? total_ : builder.constant(held.type(), 0);
+    total_ = builder.add({.op = tile::Op::AddQuads,
+                          .type = held.type(),
+                          .operands = {start.id, streamed.as(u8).id, held.as(i8).id}});
+  } else {
+    narrow_ = plus(narrow_, add_pairs(streamed.as(u8), held.as(i8)));
+    if (++pending_ == product.reach) total();
+  }
+}
+
+Value ProductSum::total() {
+  if (pending_ > 0) total_ = plus(total_, add_pairs(narrow_, narrow_.like(1).spread(narrow_.lanes())));
+  narrow_ = {};
+  pending_ = 0;
+  return total_;
+}
+
+Value offset_correction(Task& task, std::span<const Value> held) {
+  ProductSum sum(task);
+  const Value offsets =
+      task.builder.constant({i32}, (task.kernel.product.value().offset * 0x01010101) & formats::low_mask(32));
+  for (Value words : held) sum.add(offsets, words);
+  return apply(Primitive::Neg, sum.total());
+}
+
+}  // namespace nybble::emit

@@ -1,0 +1,26 @@
+// Tables of up to sixteen entries, held in registers.
+#pragma once
+
+#include <vector>
+
+#include "ir/tile_builder.h"
+
+namespace nybble::formats {
+
+struct Table {
+  DType dtype;  // Of at most four bytes.
+  std::vector<int64_t> codes;
+};
+
+/// `index` is an integer or a code, and is in range.
+tile::Value look_up(const Target& target, const Table& table, tile::Value index);
+
+/// The entries that `lanes` consecutive nibbles in memory name.
+tile::Value look_up_nibbles(const Target& target, const Table& table, tile::Value address, int lanes);
+
+/// Likewise for one register of bytes, but in whatever order is quickest: lane i takes nibble number
+/// `scrambled_order(...)[i]`. Each four bytes of the result come from the same eight nibbles.
+tile::Value look_up_scrambled(const Target& target, const Table& table, tile::Value address);
+std::vector<int64_t> scrambled_order(const Target& target, const Table& table);
+
+}  // namespace nybble::formats

@@ -1,0 +1,292 @@
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "formats/scalar.h"
+#include "passes/passes.h"
+
+namespace nybble {
+namespace {
+
+using plan::Axis;
+using plan::Expr;
+using plan::ExprId;
+using plan::Factor;
+using plan::Product;
+using plan::Stage;
+
+/// Up to this many held lines, each has its own accumulators along the depth.
+constexpr int most_dots = 4;
+/// Each factor is decoded again for each tile of the other, so these make that a few percent of the work.
+constexpr int64_t held_tile = 256;
+constexpr int64_t streamed_tile = 480;
+/// A whole number of vectors on every target, and of every block that is worth keeping apart.
+constexpr int64_t longest_step = 32;
+constexpr int64_t shortest_step = 16;
+
+/// Elements that are all small integers, once multiplied by a power of two.
+struct WholeNumbers {
+  double multiplier;
+  int64_t least;
+  int64_t greatest;
+
+  int64_t magnitude() const { return std::max(-least, greatest); }
+};
+
+std::optional<WholeNumbers> whole_numbers(DType dtype) {
+  if (dtype.bits() > 8 || dtype.is_bool()) return std::nullopt;
+  const int64_t codes = int64_t{1} << dtype.bits();
+  if (dtype.is_integer())
+    return dtype.is_signed_integer() ? WholeNumbers{1, -codes / 2, codes / 2 - 1}
+                                     : WholeNumbers{1, 0, codes - 1};
+  const FloatFormat& format = dtype.format();
+  const double multiplier = std::ldexp(1.0, format.mantissa_bits - format.min_exponent());
+  const double greatest = format.max_value() * multiplier;
+  constexpr double most = 4096;  // So that a step's sum fits 32 bits.
+  if (format.specials != Specials::None || greatest > most || std::abs(format.bias) > 32) return std::nullopt;
+  return WholeNumbers{multiplier, -static_cast<int64_t>(greatest), static_cast<int64_t>(greatest)};
+}
+
+ExprId cast(Stage& stage, ExprId value, DType dtype) {
+  if (stage[value].dtype == dtype) return value;
+  const CastMode mode{dtype.is_float() ? Rounding::NearestEven : Rounding::TowardZero};
+  return stage.add({.kind = Expr::Kind::Cast, .dtype = dtype, .operands = {value}, .mode = mode});
+}
+
+ExprId combine(Stage& stage, Primitive primitive, ExprId a, ExprId b) {
+  return stage.add(
+      {.kind = Expr::Kind::Map, .dtype = stage[a].dtype, .operands = {a, b}, .primitive = primitive});
+}
+
+ExprId constant(Stage& stage, double value, DType dtype) {
+  return stage.add({.kind = Expr::Kind::Constant, .dtype = dtype, .code = from_double(value, dtype)});
+}
+
+class ProductScheduler {
+ public:
+  ProductScheduler(Planning& planning, plan::Kernel& kernel)
+      : planning_(planning),
+        plan_(planning.plan),
+        kernel_(kernel),
+        product_(kernel.product.value()),
+        streamed_(product_.factors[0]),
+        held_(product_.factors[1]),
+        total_(plan_[product_.sums].dtype) {}
+
+  void run() {
+    choose_roles();
+    if (!choose_integers()) choose_floats();
+    choose_tiles();
+    enter_tile();
+  }
+
+ private:
+  bool is_across(const Factor& factor) const {
+    const Stage& stage = factor.stage;
+    return factor.lines().extent != 1 && std::ranges::any_of(stage.body, [&](const Expr& expr) {
+             if (expr.kind != Expr::Kind::Load ||
+                 (factor.block != 0 && expr.dtype != stage[stage.stores[0].value].dtype))
+               return false;
+             const Size offset = plan_.offset_of(expr.access);
+             const double along = planning_.classes.slope(offset, factor.lines().variable);
+             return along > 0 && along < planning_.classes.slope(offset, factor.depth().variable);
+           });
+  }
+
+  /// The held factor is the one with few lines, or failing that the one whose lines vectors can run along.
+  void choose_roles() {
+    SizeClasses& classes = planning_.classes;
+    const auto has_at_most = [&](const Factor& factor, int64_t lines) {
+      return classes.at_most(factor.lines().extent, lines);
+    };
+    const auto suits_dots = [&] {
+      return !is_across(streamed_) && has_at_most(held_, most_dots) && !has_at_most(held_, 0);
+    };
+    for (int attempt = 0; attempt < 2; ++attempt) {
+      if (suits_dots()) {
+        product_.method = Product::Method::Dots;
+        while (!has_at_most(held_, product_.held_tile)) ++product_.held_tile;
+        return;
+      }
+      std::swap(streamed_, held_);
+    }
+    constexpr int64_t few_lines = 64;
+    if (!is_across(held_) &&
+        (is_across(streamed_) || (has_at_most(streamed_, few_lines) && !has_at_most(held_, few_lines)))) {
+      std::swap(streamed_, held_);
+    }
+    product_.method = Product::Method::Panels;
+    product_.register_vectors = has_at_most(held_, planning_.target.lanes_of(total_.bytes())) ? 1 : 2;
+    product_.held_tile = has_at_most(held_, few_lines) ? few_lines : held_tile;
+  }
+
+  static bool keeps_its_blocks(const Factor& factor) { return factor.block % shortest_step == 0; }
+
+  /// Takes the scale out of the element's stage, to multiply whole steps.
+  void separate_scales(Factor& factor) const {
+    if (factor.block == 0) return;
+    Stage scales = factor.stage;
+    scales.stores.erase(scales.stores.begin());
+    const Size steps = ceil_div(factor.depth().extent, product_.step);
+    const Axis step{Size::index("step", steps), steps};
+    scales.substitute({{factor.depth().variable.id(), product_.step * step.variable}});
+    scales.axes.back() = step;
+    scales.drop_unused();
+    factor.scales = std::move(scales);
+    factor.stage.stores.pop_back();
+  }
+
+  void choose_step() {
+    const int64_t blocks = std::gcd(streamed_.block, held_.block);
+    product_.step = std::gcd(blocks, longest_step);
+  }
+
+  bool choose_integers() {
+    const auto streamed = whole_numbers(streamed_.stage[streamed_.stage.stores[0].value].dtype);
+    const auto held = whole_numbers(held_.stage[held_.stage.stores[0].value].dtype);
+    const Target& target = planning_.target;
+    if (!streamed || !held || total_ == f64 || target.vector_bytes < 32) return false;
+    if (!keeps_its_blocks(streamed_) || !keeps_its_blocks(held_)) return false;
+
+    const int64_t range = streamed->greatest - streamed->least;
+    product_.reach = static_cast<int>(INT16_MAX / (2 * range * held->magnitude()));
+    const bool fits_bytes = range <= UINT8_MAX && held->least >= INT8_MIN && held->greatest <= INT8_MAX;
+    product_.group = fits_bytes && (target.adds_quads || product_.reach > 0) ? 4 : 2;
+    product_.offset = product_.group == 4 ? -streamed->least : 0;
+    product_.unit = 1 / (streamed->multiplier * held->multiplier);
+    choose_step();
+    const auto convert = [&](Factor& factor, const WholeNumbers& numbers, DType dtype, int64_t offset) {
+      separate_scales(factor);
+      Stage& stage = factor.stage;
+      ExprId& value = stage.stores[0].value;
+      if (stage[value].dtype.is_float()) {
+        value =
+            combine(stage, Primitive::Mul, cast(stage, value, f32), constant(stage, numbers.multiplier, f32));
+        value = cast(stage, value, product_.group == 4 ? i8 : i16);
+      }
+      value = cast(stage, value, dtype);
+      if (offset != 0)
+        value = combine(stage, Primitive::Add, value, constant(stage, static_cast<double>(offset), dtype));
+    };
+    convert(streamed_, *streamed, product_.group == 4 ? u8 : i16, product_.offset);
+    convert(held_, *held, product_.group == 4 ? i8 : i16, 0);
+    return true;
+  }
+
+  void choose_floats() {
+    // With few held lines, multiplying each streamed element by its scale would double the arithmetic.
+    if (product_.method == Product::Method::Dots && streamed_.block != 0 && keeps_its_blocks(streamed_)) {
+      product_.step = std::gcd(streamed_.block, 2 * planning_.target.vector_bytes);
+      separate_scales(streamed_);
+    }
+    for (Factor& factor : product_.factors) {
+      Stage& stage = factor.stage;
+      ExprId value = cast(stage, stage.stores[0].value, total_);
+      if (stage.stores.size() > 1) value = combine(stage, Primitive::Mul, value, stage.stores[1].value);
+      stage.stores.resize(1);
+      stage.stores[0].value = value;
+    }
+    product_.held_is_across = product_.method == Product::Method::Panels && is_across(held_);
+  }
+
+  void choose_tiles() {
+    const Target& target = planning_.target;
+    // Beside the sums, the registers must hold the held vectors and a spread element or two.
+    const int sums = product_.group == 1 ? target.registers * 3 / 4 : target.registers / 2;
+    if (product_.method == Product::Method::Panels)
+      product_.register_lines = std::min(sums / product_.register_vectors, 12);
+
+    // Whole vectors along the depth need no tail, whose masked decoding takes long to compile.
+    const int64_t vector = 2 * target.vector_bytes;
+    const Size depth = streamed_.depth().extent;
+    if (planning_.classes.holds(SizeFact::equal(floor_mod(depth, vector), 0))) {
+      for (Factor& factor : product_.factors)
+        factor.stage.axes.back().extent = vector * floor_div(depth, vector);
+    }
+
+    const std::span batch(streamed_.stage.axes.begin(), streamed_.stage.axes.end() - 2);
+    const Size& lines = streamed_.lines().extent;
+    const Size held_tiles = ceil_div(held_.lines().extent, product_.held_tile);
+    const Size shares = max(1, ceil_div(planning_.threads, count_of(batch) * held_tiles));
+    const Size tiles = shares * ceil_div(lines, shares * streamed_tile);
+    plan::Tiling tiling{
+        .tile = product_.register_lines * max(1, ceil_div(ceil_div(lines, tiles), product_.register_lines)),
+        .begin = Size::variable("begin"),
+        .length = Size::variable("length"),
+        .granule = 1};
+    tiling.work = count_of(batch) * lines * (held_.lines().extent + streamed_.stage.cost()) * (depth + 1);
+    kernel_.tiling = tiling;
+    kernel_.rows.assign(batch.begin(), batch.end());
+    kernel_.rows.push_back({Size::index("panel", held_tiles), held_tiles});
+    product_.held_begin = product_.held_tile * kernel_.rows.back().variable;
+    product_.held_length = min(product_.held_tile, held_.lines().extent - product_.held_begin);
+    kernel_.rows.push_back(streamed_.lines());
+  }
+
+  /// Makes the epilogue cover one tile, and shrinks the sums to it.
+  void enter_tile() {
+    const plan::Tiling& tiling = kernel_.tiling.value();
+    const Shape index = std::ranges::find_if(kernel_.stages[0].body, [&](const Expr& expr) {
+                          return expr.kind == Expr::Kind::Load && expr.access.buffer == product_.sums;
+                        })->access.index;
+    const size_t batch_rank = index.size() - 2;
+    Substitution outer;
+    Substitution renamed;
+    std::map<VariableId, Axis> loops;
+    Shape within(index.size());
+    for (size_t dimension = 0; dimension < index.size(); ++dimension) {
+      if (dimension < batch_rank)
+        outer[held_.stage.axes[dimension].variable.id()] = kernel_.rows[dimension].variable;
+      if (index[dimension] == 0) continue;
+      const VariableId variable = index[dimension].id();
+      if (dimension < batch_rank) {
+        renamed[variable] = kernel_.rows[dimension].variable;
+        continue;
+      }
+      const bool is_held = dimension == held_.dimension;
+      const Size& length = is_held ? product_.held_length : tiling.length;
+      within[dimension] = Size::index(index[dimension].to_string(), length);
+      renamed[variable] = (is_held ? product_.held_begin : tiling.begin) + within[dimension];
+      loops[variable] = {within[dimension], length};
+    }
+    held_.stage.substitute(outer);
+    if (held_.scales) held_.scales->substitute(outer);
+    for (Stage& stage : kernel_.stages) {
+      stage.substitute(renamed);
+      stage.for_each_access([&](plan::Access& access) {
+        if (access.buffer == product_.sums) access.index = within;
+      });
+      std::erase_if(stage.axes, [&](const Axis& axis) { return !loops.contains(axis.variable.id()); });
+      for (Axis& axis : stage.axes) axis = loops.at(axis.variable.id());
+    }
+
+    plan::Buffer& sums = plan_[product_.sums];
+    const bool is_dots = product_.method == Product::Method::Dots;
+    sums.storage = plan::Storage::Scratch;
+    std::ranges::fill(sums.shape, 1);
+    sums.shape[streamed_.dimension] = tiling.tile;
+    // An odd number of cache lines keeps the rows of a register tile in different sets.
+    sums.shape[held_.dimension] = product_.held_tile + (is_dots ? 0 : 64 / total_.bytes());
+    sums.order[batch_rank] = is_dots ? held_.dimension : streamed_.dimension;
+    sums.order[batch_rank + 1] = is_dots ? streamed_.dimension : held_.dimension;
+    sums.lay_out(sums.order);
+  }
+
+  Planning& planning_;
+  plan::Plan& plan_;
+  plan::Kernel& kernel_;
+  Product& product_;
+  Factor& streamed_;
+  Factor& held_;
+  const DType total_;
+};
+
+}  // namespace
+
+void schedule_products(Planning& planning) {
+  plan::for_each_kernel(planning.plan.body, [&](plan::Kernel& kernel) {
+    if (kernel.product) ProductScheduler(planning, kernel).run();
+  });
+}
+
+}  // namespace nybble

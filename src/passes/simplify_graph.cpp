@@ -1,0 +1,215 @@
+// Shares equal nodes, drops moves that move nothing, and uses exact facts about values. No bit changes.
+#include <algorithm>
+#include <bit>
+#include <map>
+#include <utility>
+
+#include "formats/scalar.h"
+#include "passes/passes.h"
+
+namespace nybble {
+namespace {
+
+using graph::Node;
+using graph::Value;
+
+bool is_same(const graph::Constant& a, const graph::Constant& b) { return a.code == b.code; }
+bool is_same(const graph::Map& a, const graph::Map& b) { return a.primitive == b.primitive; }
+bool is_same(const graph::Cast& a, const graph::Cast& b) { return a.mode == b.mode; }
+bool is_same(const graph::Reduce& a, const graph::Reduce& b) {
+  return a.combine == b.combine && a.axis == b.axis;
+}
+bool is_same(const graph::Reindex& a, const graph::Reindex& b) {
+  return substitute(a.source, bind_axes(a.axes, b.axes)) == b.source;
+}
+template <typename Operation>
+bool is_same(const Operation& /*a*/, const Operation& /*b*/) {
+  return std::is_empty_v<Operation>;
+}
+
+class Simplifier {
+ public:
+  explicit Simplifier(graph::Function& function) : function_(function) {}
+
+  void simplify(graph::Region& region) {
+    const auto outer_known = known_;
+    std::vector<Node> nodes;
+    std::vector<Node>* const outer_nodes = std::exchange(nodes_, &nodes);
+    for (Node& node : region.nodes) {
+      for (Value& operand : node.operands) operand = current(operand);
+      for (graph::Region* inner : regions_of(node)) simplify(*inner);
+      if (node.results.size() != 1 || node.is<graph::If, graph::Loop>()) {
+        nodes.push_back(std::move(node));
+        continue;
+      }
+      span_ = node.span;
+      const std::optional<Value> simpler = rewrite(node);
+      replaced_[node.results[0]] = simpler ? *simpler : add(node);
+    }
+    for (Value& result : region.results) result = current(result);
+    region.nodes = std::move(nodes);
+    nodes_ = outer_nodes;
+    known_ = outer_known;
+  }
+
+ private:
+  Value current(Value value) const {
+    const auto found = replaced_.find(value);
+    return found == replaced_.end() ? value : found->second;
+  }
+
+  DType dtype(Value value) const { return function_.type(value).dtype; }
+
+  /// Null for a value that comes from outside, or out of control flow.
+  const Node* definition(Value value) const {
+    const auto found = definitions_.find(value);
+    return found == definitions_.end() ? nullptr : &found->second;
+  }
+
+  template <typename Operation>
+  const Operation* made_by(Value value) const {
+    const Node* node = definition(value);
+    return node == nullptr ? nullptr : std::get_if<Operation>(&node->operation);
+  }
+
+  Value add(const Node& node) {
+    std::vector<Value>& alike = known_[{node.operation.index(), node.operands}];
+    for (Value other : alike) {
+      const auto matches = [&]<typename Operation>(const Operation& own) {
+        return is_same(own, *made_by<Operation>(other));
+      };
+      if (function_.type(other) == function_.type(node.results[0]) && std::visit(matches, node.operation))
+        return other;
+    }
+    alike.push_back(node.results[0]);
+    definitions_.emplace(node.results[0], node);
+    nodes_->push_back(node);
+    return node.results[0];
+  }
+
+  Value add(graph::Operation operation, std::vector<Value> operands, DType dtype, Shape shape) {
+    return add(
+        {std::move(operation), std::move(operands), {function_.add_value({dtype, std::move(shape)})}, span_});
+  }
+
+  Value constant(uint64_t code, DType dtype) { return add(graph::Constant{code}, {}, dtype, {}); }
+
+  /// Shaped like `like`.
+  Value elementwise(graph::Operation operation, std::vector<Value> operands, DType dtype, Value like) {
+    return add(std::move(operation), std::move(operands), dtype, function_.type(like).shape);
+  }
+
+  Value behind_views(Value value) const {
+    const Node* node = definition(value);
+    return node != nullptr && node->is<graph::Reindex, graph::Reshape>() ? behind_views(node->operands[0])
+                                                                         : value;
+  }
+
+  /// The same views as make `value`, of something else.
+  Value same_views(Value value, Value source) {
+    if (behind_views(value) == value) return source;
+    const Node& view = *definition(value);
+    return elementwise(view.operation, {same_views(view.operands[0], source)}, dtype(source), value);
+  }
+
+  /// How many low bits are surely zero. For a float, the mantissa counts as zero in any power of two whose
+  /// reciprocal is exact.
+  int zero_bits(Value value, int depth = 0) const {
+    constexpr int most_depth = 8;
+    const Node* node = definition(behind_views(value));
+    if (node == nullptr || depth > most_depth) return 0;
+    const auto of = [&](size_t operand) { return zero_bits(node->operands[operand], depth + 1); };
+    if (const auto* literal = std::get_if<graph::Constant>(&node->operation))
+      return std::countr_zero(literal->code);
+    if (node->is<graph::Bitcast>()) return dtype(node->operands[0]).is_integer() ? of(0) : 0;
+    if (node->is<graph::Cast>()) {
+      const DType from = dtype(node->operands[0]);
+      const bool is_power =
+          from.is_float() && from.format().mantissa_bits == 0 && from.format().min_exponent() >= -127;
+      return is_power && dtype(value).is_float() ? dtype(value).format().mantissa_bits : 0;
+    }
+    if (!node->is<graph::Map>()) return 0;
+    const Primitive primitive = std::get<graph::Map>(node->operation).primitive;
+    using enum Primitive;
+    if (primitive == Select) return std::min(of(1), of(2));
+    if (primitive == Min || primitive == Max) return std::min(of(0), of(1));
+    if (!dtype(value).is_integer()) return 0;
+    if (primitive == Add || primitive == Sub) return std::min(of(0), of(1));
+    if (primitive == And || primitive == Mul) return std::max(of(0), of(1));
+    const auto* count = primitive == ShiftLeft ? made_by<graph::Constant>(node->operands[1]) : nullptr;
+    return count == nullptr ? 0 : static_cast<int>(std::min<uint64_t>(count->code, 64));
+  }
+
+  /// x / p = x * (1 / p) for a power of two, and also for zero, infinity and NaN.
+  std::optional<Value> multiply_by_reciprocal(const Node& division) {
+    const Value divisor = behind_views(division.operands[1]);
+    const DType real = dtype(divisor);
+    const bool is_shared = divisor != division.operands[1] || function_.type(divisor).rank() == 0;
+    if (!is_shared || zero_bits(divisor) < real.format().mantissa_bits) return std::nullopt;
+    const Value reciprocal = elementwise(graph::Map{Primitive::Div},
+                                         {constant(from_double(1, real), real), divisor}, real, divisor);
+    return elementwise(graph::Map{Primitive::Mul},
+                       {division.operands[0], same_views(division.operands[1], reciprocal)}, real,
+                       division.results[0]);
+  }
+
+  /// max(abs(f32(x))) is the greatest of x's codes without their signs, in lanes of half the width.
+  std::optional<Value> reduce_before_widening(const Node& node, const graph::Reduce& reduce) {
+    const Value magnitudes = behind_views(node.operands[0]);
+    const auto* map = made_by<graph::Map>(magnitudes);
+    if (reduce.combine != Primitive::Max || map == nullptr || map->primitive != Primitive::Abs)
+      return std::nullopt;
+    const Value wide = definition(magnitudes)->operands[0];
+    const auto* cast = made_by<graph::Cast>(behind_views(wide));
+    if (cast == nullptr || cast->mode.saturate || dtype(wide) != f32) return std::nullopt;
+    const Value source = definition(behind_views(wide))->operands[0];
+    const DType narrow = dtype(source);
+    if (narrow != bf16 && narrow != f16) return std::nullopt;
+
+    const Value result = node.results[0];
+    Value codes = elementwise(graph::Bitcast{}, {source}, i16, source);
+    codes = elementwise(graph::Map{Primitive::And}, {codes, constant(INT16_MAX, i16)}, i16, source);
+    codes = elementwise(reduce, {same_views(node.operands[0], same_views(wide, codes))}, i16, result);
+    // The code of -inf is what an empty axis gives, and is below every magnitude.
+    codes = elementwise(graph::Map{Primitive::Max},
+                        {codes, constant(0x8000 | narrow.format().infinity_code(), i16)}, i16, result);
+    return elementwise(graph::Cast{}, {elementwise(graph::Bitcast{}, {codes}, narrow, result)}, f32, result);
+  }
+
+  std::optional<Value> rewrite(Node& node) {
+    const graph::Operation& operation = node.operation;
+    if (const auto* concatenate = std::get_if<graph::Concatenate>(&operation)) {
+      const Value first = node.operands[0];
+      std::erase_if(node.operands,
+                    [&](Value piece) { return function_.type(piece).shape[concatenate->axis] == 0; });
+      if (node.operands.size() <= 1) return node.operands.empty() ? first : node.operands[0];
+    }
+    if (node.is<graph::Reshape>() && made_by<graph::Reshape>(node.operands[0]) != nullptr) {
+      node.operands = definition(node.operands[0])->operands;
+    }
+    const auto* reindex = std::get_if<graph::Reindex>(&operation);
+    if (node.is<graph::Reshape>() || (reindex != nullptr && reindex->source == reindex->axes)) {
+      if (function_.type(node.operands[0]) == function_.type(node.results[0])) return node.operands[0];
+    }
+    if (const auto* map = std::get_if<graph::Map>(&operation);
+        map != nullptr && map->primitive == Primitive::Div) {
+      return multiply_by_reciprocal(node);
+    }
+    if (const auto* reduce = std::get_if<graph::Reduce>(&operation))
+      return reduce_before_widening(node, *reduce);
+    return std::nullopt;
+  }
+
+  graph::Function& function_;
+  std::vector<Node>* nodes_ = nullptr;
+  Span span_;
+  std::map<Value, Value> replaced_;
+  std::map<Value, Node> definitions_;
+  std::map<std::pair<size_t, std::vector<Value>>, std::vector<Value>> known_;
+};
+
+}  // namespace
+
+void simplify_graph(Planning& planning) { Simplifier(planning.function).simplify(planning.function.body); }
+
+}  // namespace nybble
