@@ -36,11 +36,17 @@ void raise_in_python() noexcept;
 /// Throws the error as a `CallError` if it is one, so that the argument's name can be added.
 [[noreturn]] void rethrow(nb::python_error& error);
 
-/// Calls a function of `nybble._hooks`, where all that is rare or slow is written.
+/// The module `nybble._hooks`, where all that is rare or slow is written.
+inline nb::handle hooks() {
+  static nb::handle module;  // A guarded initialiser could deadlock, since importing lets go of the GIL.
+  if (!module) module = nb::module_::import_("nybble._hooks").release();
+  return module;
+}
+
 template <class... Arguments>
 nb::object call_hook(const char* name, Arguments&&... arguments) {
   try {
-    return nb::module_::import_("nybble._hooks").attr(name)(std::forward<Arguments>(arguments)...);
+    return hooks().attr(name)(std::forward<Arguments>(arguments)...);
   } catch (nb::python_error& error) {
     rethrow(error);
   }
@@ -75,7 +81,8 @@ void bind_constants(nb::module_& module);
 // numpy.cpp
 
 void import_numpy();
-/// Empty unless `object` is a plain array that strides in whole, native-order elements can describe.
+/// A scalar is a read-only tensor of rank 0. Empty for any other object but a plain array that strides in
+/// whole, native-order elements can describe.
 std::optional<Tensor> from_numpy(nb::handle object, bool must_own);
 /// Null if NumPy and ml_dtypes lack the dtype.
 nb::object to_numpy(const Tensor& tensor);

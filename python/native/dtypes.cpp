@@ -42,8 +42,17 @@ void bind_dtype(nb::module_& module) {
           },
           "NumPy's dtype. It lets NumPy take this one in its place.")
       .def_prop_ro("_numpy_name", [](DType self) { return self.row()->spellings.numpy; })
-      .def("__call__", [](nb::handle self, nb::handle x,
-                          const nb::kwargs& options) { return call_hook("cast", x, self, **options); })
+      .def(
+          "__call__",
+          [](nb::handle self, nb::handle x, const nb::kwargs& options) {
+            static nb::handle cast;
+            if (!cast) cast = package_attribute("cast").release();
+            nb::object result =
+                nb::steal(PyObject_Call(cast.ptr(), nb::make_tuple(x, self).ptr(), options.ptr()));
+            if (!result) throw nb::python_error();
+            return result;
+          },
+          "x"_a.none(), "options"_a)
       .def(
           "__getitem__",
           [](nb::handle self, nb::handle axes) { return call_hook("tensor_type", self, axes); },

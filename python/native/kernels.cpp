@@ -26,7 +26,7 @@ auto without_gil(Work work) {
 }
 
 const Kernel& defined(nb::handle self) {
-  if (!nb::inst_ready(self)) throw CallError("this kernel was never initialised");
+  if (!nb::isinstance<HostKernel>(self) || !nb::inst_ready(self)) throw CallError("this is not a kernel");
   std::optional<Kernel>& kernel = nb::inst_ptr<HostKernel>(self)->kernel;
   if (!kernel) {
     auto made = nb::cast<Kernel>(self.attr("_define")());

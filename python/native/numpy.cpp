@@ -62,7 +62,13 @@ void import_numpy() {
 }
 
 std::optional<Tensor> from_numpy(nb::handle object, bool must_own) {
-  if (!PyArray_CheckExact(object.ptr())) return std::nullopt;
+  if (!PyArray_CheckExact(object.ptr())) {
+    if (!PyArray_IsScalar(object.ptr(), Generic) || PyUnicode_Check(object.ptr())) return std::nullopt;
+    nb::object boxed = nb::steal(PyArray_FromScalar(object.ptr(), nullptr));
+    if (!boxed) throw nb::python_error();
+    PyArray_CLEARFLAGS(reinterpret_cast<PyArrayObject*>(boxed.ptr()), NPY_ARRAY_WRITEABLE);
+    return from_numpy(boxed, true);
+  }
   auto* array = reinterpret_cast<PyArrayObject*>(object.ptr());
   if (PyArray_ISBYTESWAPPED(array)) return std::nullopt;
   DType dtype = dtype_of(PyArray_DESCR(array));

@@ -16,6 +16,10 @@ Value integer_of(nb::handle number) {
   uint64_t large = PyLong_AsUnsignedLongLong(number.ptr());
   if (!PyErr_Occurred()) return large;
   PyErr_Clear();
+  // Python code often spells the limits of a float format as integers, such as 2**127.
+  double nearest = PyLong_AsDouble(number.ptr());
+  PyErr_Clear();
+  if (nb::float_(nearest).equal(number)) return nearest;
   throw CallError("the integer does not fit in 64 bits; write it as a float");
 }
 

@@ -3,6 +3,7 @@
 PyTorch and JAX are only ever taken from `sys.modules`: a caller who holds their tensors has imported them.
 """
 
+import functools
 import numbers
 import sys
 import types
@@ -21,14 +22,10 @@ __all__ = ["make_record", "record_type"]
 tensor_type = TensorType.of
 
 
-def cast(value: object, dtype: DType, **options: object) -> Any:
-    return library_kernel("cast")(value, dtype, **options)
-
-
 def adapt(value: Any, role: Role) -> object:
     """Something that the extension can convert, in place of a value that it cannot."""
     torch, jax = sys.modules.get("torch"), sys.modules.get("jax")
-    if isinstance(value, np.ndarray | np.generic):
+    if isinstance(value, np.ndarray):
         return _from_numpy(value, role)
     if torch and isinstance(value, torch.Tensor):
         return _from_torch(torch, value, role)
@@ -102,6 +99,7 @@ def _by_protocol(value: Any) -> Tensor:
 # NumPy
 
 
+@functools.cache
 def element_dtype(foreign: object) -> DType:
     try:
         return _dtypes.dtype(foreign)
@@ -109,6 +107,7 @@ def element_dtype(foreign: object) -> DType:
         raise CallError(f"nybble has no dtype for {foreign}") from None
 
 
+@functools.cache
 def numpy_dtype(dtype: DType) -> np.dtype[Any] | None:
     name = dtype._numpy_name
     if not name:
@@ -126,8 +125,6 @@ def _from_numpy(value: Any, role: Role) -> object:
         if role == Role.OUT:
             raise CallError("the array is byte-swapped, or its strides are not whole elements")
         return value.astype(value.dtype.newbyteorder("="), order="C")
-    if isinstance(value, np.generic) and role == Role.OUT:
-        raise CallError("a NumPy scalar cannot be written; use an array of rank 0")
     if hasattr(value, "mask"):
         raise CallError("a masked array would lose its mask; pass its .filled() or .data")
     return np.asarray(value)
@@ -188,5 +185,15 @@ def to_jax(tensor: Tensor) -> Any:
     if dtype is None or tensor.dtype.bits == 6 or jax.dtypes.canonicalize_dtype(dtype) != dtype:
         return tensor
     if tensor.dtype.bits == 4:  # It imports none by DLPack.
-        return jax.device_put(tensor.numpy(), jax.devices("cpu")[0])
-    return jax.dlpack.from_dlpack(tensor)
+        return jax.device_put(tensor.numpy(), _jax_cpu())
+    try:
+        # The public function spends 100 microseconds around this private one, which takes 5.
+        wrap = sys.modules["jaxlib._jax"].dlpack_managed_tensor_to_buffer
+        return wrap(tensor.__dlpack__(), _jax_cpu(), None)
+    except (KeyError, AttributeError, TypeError):
+        return jax.dlpack.from_dlpack(tensor)
+
+
+@functools.cache
+def _jax_cpu() -> Any:
+    return sys.modules["jax"].local_devices(backend="cpu")[0]

@@ -1,5 +1,7 @@
 """JAX's arrays in and out."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -36,6 +38,12 @@ def test_nothing_is_copied():
     before = ny.statistics().live_bytes
     result = same(x)
     assert ny.statistics().live_bytes >= before + result.nbytes
+
+
+def test_results_do_not_need_jaxs_private_module(monkeypatch):
+    x = jnp.arange(3.0)
+    monkeypatch.delitem(sys.modules, "jaxlib._jax")
+    assert (same(x) + 1).tolist() == [1, 2, 3]
 
 
 def test_results_of_any_layout_work_in_jax():

@@ -145,12 +145,16 @@ def test_results_are_aligned_writable_and_independent():
         (np.zeros(2, np.longdouble), "no dtype for float128"),
         (np.ma.array([1.0], mask=[True]), "mask"),
         ({}, "dict"),
-        (2**64, "64 bits"),
+        (2**64 + 1, "64 bits"),
     ],
 )
 def test_other_values_are_refused_by_name(value, message):
     with pytest.raises(ny.CallError, match=rf"affine\(\): argument `x`.*{message}"):
         affine(value)
+
+
+def test_a_huge_integer_that_a_float_holds_is_that_float():
+    assert ny.f32(2**127) == 2.0**127
 
 
 def test_a_list_that_holds_itself_is_refused():

@@ -107,7 +107,7 @@ def test_complex_out(engine):
         (np.frombuffer(bytes(12), np.float32), r"`out\[1\]` is read-only"),
         (np.lib.stride_tricks.as_strided(np.zeros(1, np.float32), (3,), (0,)), "share memory"),
         (np.zeros(3, ">f4"), "byte-swapped"),
-        (np.float32(0), "scalar"),
+        (np.float32(0), "read-only"),
         (1.0, "a number"),
     ],
 )
