@@ -133,15 +133,11 @@ DType dtype_of(const InputFile& file, std::string_view descriptor, std::optional
            fmt::format("its dtype {} is not a number that nybble computes with", quote(descriptor)));
   }
   const int bytes = code[1] - '0';
-  if (!opaque_dtype) {
-    refuse(file.path(),
-           fmt::format("it does not record the dtype of its {}-byte elements; name it, as in {}:{}", bytes,
-                       file.path().filename().string(), bytes == 1 ? "float8_e4m3fn" : "bf16"));
-  }
-  if (opaque_dtype->bytes() != bytes) {
-    refuse(file.path(), fmt::format("its {}-byte elements cannot be {}", bytes, opaque_dtype->name()));
-  }
-  return *opaque_dtype;
+  if (opaque_dtype && opaque_dtype->bytes() == bytes) return *opaque_dtype;
+  refuse(file.path(),
+         fmt::format("it does not record the dtype of its {}-byte elements{}; name it, as in {}:{}", bytes,
+                     opaque_dtype ? fmt::format(", which cannot be {}", opaque_dtype->name()) : "",
+                     file.path().filename().string(), bytes == 1 ? "float8_e4m3fn" : "bf16"));
 }
 
 std::string descriptor_of(DType dtype) {

@@ -68,9 +68,13 @@ Value parse_tuple(std::string_view items) {
 
 std::optional<DType> declared_dtype(const Kernel& kernel, std::string_view parameter) {
   try {
-    for (const Argument& example : kernel.example_arguments(0)) {
-      const auto* tensor = example.value.as<Tensor>();
-      if (tensor != nullptr && example.keyword == parameter) return tensor->dtype();
+    const std::vector<Argument> examples = kernel.example_arguments(1);
+    for (size_t i = 0; i < examples.size(); ++i) {
+      const auto& [value, keyword] = examples[i];
+      const auto* tensor = value.as<Tensor>();
+      if (tensor != nullptr && parameter == (keyword.empty() ? kernel.parameters()[i] : keyword)) {
+        return tensor->dtype();
+      }
     }
     return {};
   } catch (const CompileError&) {

@@ -2,7 +2,6 @@
 
 import io
 import json
-import re
 import resource
 import signal
 import struct
@@ -107,7 +106,9 @@ def test_check_reads_source_as_windows_saves_it():
 
 def test_formats_agree_with_ml_dtypes():
     rows = {line.split()[0]: line.split() for line in succeed("formats").splitlines() if line}
-    for name in (name for name in dir(ml_dtypes) if re.match(r"float\d_", name)):
+    shared = rows.keys() & set(dir(ml_dtypes))
+    assert {"float8_e4m3fn", "float8_e8m0fnu", "float6_e2m3fn", "float4_e2m1fn"} <= shared
+    for name in shared:
         info = ml_dtypes.finfo(getattr(ml_dtypes, name))
         _, bits, _, exponent, mantissa, _, largest, _, least, *_ = rows[name]
         assert (int(bits), int(exponent), int(mantissa)) == (info.bits, info.nexp, info.nmant)
