@@ -23,6 +23,7 @@ INTEGERS = ["i8", "i16", "i32", "i32", "i64", "u8", "u16", "u32", "u64", "i4", "
 DTYPES = [*WIDE_FLOATS, *FLOATS, *INTEGERS, "bool", "bool"]
 PACKABLE = {"i4": 4, "u4": 4, "float4_e2m1fn": 4, "float6_e2m3fn": 6, "float6_e3m2fn": 6}
 NOT_IN_NUMPY = ["float8_ue5m3", "float8_ue4m3", "float5_e3m1b3fn", "float11_e5m5b15", "float19_e8m10b127"]
+LAYOUTS = ["dense"] * 5 + ["permuted", "permuted", "scattered", "padded", "misaligned"]
 MODES = ["nearest_even", "nearest_away", "toward_zero", "up", "down", "odd", "stochastic"]
 
 
@@ -128,19 +129,15 @@ class Argument:
 
 @dataclass(frozen=True)
 class Case:
-    parameters: dict  # The declaration and the argument, by name.
+    parameters: tuple
     statements: dict  # The lines that define each variable.
     results: tuple
+    calls: tuple  # The arguments of each. The first call is valid; the others may break a rule of shapes.
 
     def source(self):
         lines = "\n".join([*self.statements.values(), f"return {', '.join(self.results)},"])
-        declarations = ", ".join(declaration for declaration, _ in self.parameters.values())
-        return (
-            f"import nybble as ny\ndef f({declarations}):\n" + re.sub("^", "    ", lines, flags=re.M) + "\n"
-        )
-
-    def arguments(self):
-        return [argument.make() for _, argument in self.parameters.values()]
+        body = re.sub("^", "    ", lines, flags=re.M)
+        return f"import nybble as ny\ndef f({', '.join(self.parameters)}):\n{body}\n"
 
     def returning(self, *results):
         """Without the statements that the results do not need."""
@@ -152,8 +149,8 @@ class Case:
         return replace(self, statements=kept, results=results)
 
     def __str__(self):
-        arguments = "".join(f"    {argument}.make(),\n" for _, argument in self.parameters.values())
-        return f'f = ny.compile("""\n{self.source()}""").f\narguments = [\n{arguments}]\n'
+        calls = "".join(f"f({', '.join(f'{each}.make()' for each in call)})\n" for call in self.calls)
+        return f'f = ny.compile("""\n{self.source()}""").f\n{calls}'
 
 
 class Generator:
@@ -163,7 +160,9 @@ class Generator:
         self.random = random.Random(seed)
         self.pick = self.random.choice
         self.values = []
-        self.parameters = {}
+        self.parameters = {}  # The value for each declaration.
+        self.layouts = {}
+        self.arrays = {}  # What each variable holds in the first call.
         self.statements = {}
 
     def chance(self, probability):
@@ -171,33 +170,55 @@ class Generator:
 
     def case(self):
         self.add_parameters()
-        operations = [
-            *[self.unary, self.binary, self.binary, self.binary, self.cast, self.reduce] * 2,
-            *(self.select, self.bitcast, self.transpose, self.reshape, self.slice, self.pad, self.join),
-            *(
-                self.take,
-                self.pack,
-                self.scan,
-                self.ramp,
-                self.normalise,
-                self.update,
-                self.branch,
-                self.loop,
-            ),
-        ]
-        for _ in range(self.random.randint(1, 14)):
+        first_call = self.arguments(shrinks=False)
+        self.arrays = {x.text: argument.make() for x, argument in zip(self.values, first_call, strict=True)}
+        arithmetic = [self.unary, self.binary, self.binary, self.binary, self.cast, self.select, self.bitcast]
+        movement = [self.transpose, self.reshape, self.slice, self.pad, self.join, self.repeat, self.roll]
+        movement += [self.take, self.look_up, self.pack, self.ramp, self.update]
+        combining = [self.reduce, self.reduce, self.normalise, self.scan, self.outer]
+        control = [self.branch, self.loop, self.dynamic_size]
+        # A kernel that dwells on a few operations finds what an even mixture would not.
+        operations = arithmetic * 2 + movement + combining + control
+        operations = self.random.sample(operations, self.pick([5, 10, len(operations)])) + [self.binary]
+        for _ in range(self.random.randint(1, 20)):
             value = self.pick(operations)(self.recent())
             if value and value.rank <= MAX_RANK and value.count <= MAX_ELEMENTS:
-                name = f"v{len(self.statements)}"
-                text = value.text if "$" in value.text else f"$ = {value.text}"
-                self.statements[name] = text.replace("$", name)
-                self.values.append(replace(value, text=name))
+                self.add_statement(value)
         results = [self.values[-1], *(self.pick(self.values) for _ in range(self.pick([0, 0, 1, 2])))]
-        return Case(self.parameters, self.statements, ()).returning(*(result.text for result in results))
+        calls = (first_call, self.arguments(shrinks=True), self.arguments(shrinks=True))
+        case = Case(tuple(self.parameters), self.statements, (), calls)
+        return case.returning(*(result.text for result in results))
+
+    def add_statement(self, value):
+        """Mostly drops one whose elements are nearly all alike, since it would hide faults before it."""
+        name = f"v{len(self.statements)}"
+        lines = (value.text if "$" in value.text else f"$ = {value.text}").replace("$", name)
+        alone = Case(tuple(self.arrays), {name: lines}, (name,), ())
+        (array,) = ny.compile(alone.source()).f.interpret(*self.arrays.values())
+        expected_type = (value.dtype, tuple(axis.size for axis in value.shape))
+        assert (ny.dtype(array.dtype).name, array.shape) == expected_type, alone.source()
+        _, counts = np.unique(array.ravel()[:: 1 + array.size // 499].astype(float), return_counts=True)
+        if array.size < 4 or counts.max() < 0.8 * counts.sum() or self.chance(0.1):
+            self.statements[name], self.arrays[name] = lines, array
+            self.values.append(replace(value, text=name))
+
+    def arguments(self, shrinks):
+        """Later calls differ a little, to meet code that was compiled for the first."""
+        sizes = {}
+        for axis in self.values[0].shape:
+            smaller = [max(axis.size - less, 0) for less in (0, 0, 1, 4, 32, axis.size // 2)]
+            sizes[axis] = self.pick(smaller) if shrinks and not axis.label.isdigit() else axis.size
+        arguments = []
+        for x in self.parameters.values():
+            if not shrinks or self.chance(0.3):
+                self.layouts[x] = self.pick([*LAYOUTS, "broadcast"] + ["packed"] * 6 * (x.dtype in PACKABLE))
+            shape = tuple(sizes.get(axis, 1) for axis in x.shape)
+            arguments.append(Argument(x.dtype, shape, self.layouts[x], self.random.randrange(1000)))
+        return tuple(arguments)
 
     def add_parameters(self):
         sizes = [
-            self.pick([0, 1, 2, 3, 4, 5, 7, 8, 12, 16, 17, 32, 33, 64, 96, 100])
+            self.pick([0, 1, 1, 2, 3, 4, 5, 7, 8, 12, 16, 17, 24, 32, 32, 33, 64, 96, 100])
             for _ in range(self.pick([1, 2, 2, 2, 3]))
         ]
         if self.chance(0.4):
@@ -217,20 +238,8 @@ class Generator:
             labels = ", ".join(axis.label if axis.label.isdigit() else repr(axis.label) for axis in shape)
             is_bare = style == "bare" or (style == "mixed" and self.chance(0.5))
             declaration = name if is_bare else f"{name}: ny.{dtype}" + (f"[{labels}]" if shape else "")
-            layouts = ["dense"] * 5 + [
-                "permuted",
-                "permuted",
-                "scattered",
-                "padded",
-                "misaligned",
-                "broadcast",
-            ]
-            layout = self.pick(layouts + ["packed"] * 6 * (dtype in PACKABLE))
-            argument = Argument(
-                dtype, tuple(axis.size for axis in shape), layout, self.random.randrange(1000)
-            )
-            self.parameters[name] = (declaration, argument)
-            self.values.append(Value(name, dtype, shape))
+            self.parameters[declaration] = Value(name, dtype, shape)
+            self.values.append(self.parameters[declaration])
 
     def recent(self):
         return self.values[-1] if self.chance(0.6) else self.pick(self.values)
@@ -254,10 +263,11 @@ class Generator:
         x = x.to(arithmetic_dtype(x.dtype))
         forms = ["(-#)", "ny.abs(#)", "(# * #)", "ny.clip(#, 1, 5)"]
         if x.dtype in FLOATS:
-            functions = "floor ceil trunc rint exp tanh log sigmoid".split()
+            functions = ["floor", "ceil", "trunc", "rint", "exp", "tanh", "log", "sigmoid"]
             forms += [f"ny.{name}(#)" for name in functions] + ["ny.sqrt(ny.abs(#))", "ny.fma(#, #, -1.0)"]
         else:
             forms += ["(~#)", "(# >> 1)", "(# << 3)", "(# // 3)", "(# % 4)"]
+            forms += [f"ny.{x.dtype}(ny.{name}(#))" for name in ("count_leading_zeros", "bitwise_count")]
         return replace(x, text=self.pick(forms).replace("#", x.text))
 
     def binary(self, x, widens=True):
@@ -388,6 +398,34 @@ class Generator:
         axis = Axis(f"({len(parts) + 1} * {x.shape[i].label} + {extra.label})", size)
         return x.with_axes(f"ny.concatenate(({items}, {x.subscript(i, text)}), axis={i})", i, axis)
 
+    def repeat(self, x):
+        if x.rank == 0:
+            return None
+        i, times = self.axis_of(x), self.pick([2, 3, 4, 16, 32])
+        repeats = tuple(times if k == i else 1 for k in range(x.rank))
+        text = self.pick([f"ny.repeat({x.text}, {times}, axis={i})", f"ny.tile({x.text}, {repeats})"])
+        return x.with_axes(text, i, Axis(f"({x.shape[i].label} * {times})", x.shape[i].size * times))
+
+    def roll(self, x):
+        if x.rank == 0:
+            return None
+        return replace(x, text=f"ny.roll({x.text}, {self.pick([1, -1, 5])}, axis={self.axis_of(x)})")
+
+    def look_up(self, x):
+        """In a small constant table, as a codebook does."""
+        size, dtype = self.pick([2, 4, 16, 32]), self.pick(["f32", "f32", "bf16", "f64", "i8", "i32"])
+        table = f"ny.{dtype}(ny.array({[self.random.randint(-99, 99) for _ in range(size)]}))"
+        indices = x.to(self.pick(["u8", "i32"])).text
+        return Value(f"ny.take({table}, {indices} & {size - 1})", dtype, x.shape)
+
+    def outer(self, x):
+        """Every element of a row with every other."""
+        if x.rank == 0:
+            return None
+        x, i = x.to(arithmetic_dtype(x.dtype)), self.axis_of(x)
+        text = f"({x.subscript(i, 'None')} * {x.subscript(i + 1, 'None')})"
+        return x.with_axes(text, i, x.shape[i], x.shape[i])
+
     def take(self, x):
         indices = self.pick(self.values)
         if x.rank == 0 or x.count == 0:
@@ -485,6 +523,21 @@ class Generator:
             row = f"ny.{x.dtype}(ny.f32($[i - 1]) + ny.f32({x.text}[i]))"
             forms.append(f"for i in range(1, {x.text}.shape[0]):\n    $[i] = {row}")
         return replace(x, text=f"$ = {x.text}\n{self.pick(forms)}")
+
+    def dynamic_size(self, x):
+        """An axis whose size depends on the data, which a sum then takes away."""
+        if x.rank == 0:
+            return None
+        i = self.axis_of(x)
+        state, truths = replace(x, text="w"), self.pick(self.values).to("bool")
+        grown = f"ny.concatenate((w, {x.subscript(i, ':2')}), axis={i})"
+        forms = [
+            f"w = {x.subscript(i, f':ny.sum({truths.text}) % 50')}",
+            f"w = {x.text}\nif {self.condition()}:\n    w = {state.subscript(i, '1::2')}",
+            f"w = {x.text}\nfor i in range({x.text}.shape[0] % 4):\n    w = {grown}",
+        ]
+        total = x.with_axes(f"{self.pick(forms)}\n$ = ny.sum(w, axis={i})", i)
+        return replace(total, dtype=self.sum_dtype(x))
 
 
 def generate(seed):

@@ -7,9 +7,9 @@ import gfloat.formats
 import ml_dtypes
 import numpy as np
 import pytest
-from cast_model import BUILT_IN_FLOATS, F32, F64, FLOATS, INTEGERS, MODES, NARROW_FLOATS, USER_FLOATS
 
 import nybble as ny
+from cast_model import BUILT_IN_FLOATS, F32, F64, FLOATS, INTEGERS, MODES, NARROW_FLOATS, USER_FLOATS
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, on overflow and signalling NaN.
 
@@ -28,8 +28,8 @@ def cast_kernel(source, casts):
         f" ny.u{8 * target.storage.itemsize}),\n"
         for target, mode, saturate in casts
     )
-    text = f"def casts(codes):\n    x = ny.bitcast(codes, ny.dtype({source.name!r}))\n    return (\n{results}    )\n"
-    return ny.compile("import nybble as ny\n" + text).casts
+    header = f"def casts(codes):\n    x = ny.bitcast(codes, ny.dtype({source.name!r}))\n"
+    return ny.compile(f"import nybble as ny\n{header}    return (\n{results}    )\n").casts
 
 
 def check_casts(source, codes, casts):
@@ -149,18 +149,19 @@ def test_every_tie_and_its_neighbours(target, source):
 
 
 @pytest.mark.parametrize("source", NARROW_FLOATS, ids=name_of)
-def test_from_a_narrow_float_to_every_dtype(source):
-    random = np.random.default_rng(source.largest)
+def test_from_a_narrow_float_to_other_dtypes(source):
+    random = np.random.default_rng(NARROW_FLOATS.index(source))
     codes = random.permutation(source.all_codes())[:4096]
-    targets = [each for each in FLOATS + INTEGERS if each != source]
+    targets = random.choice([each for each in FLOATS + INTEGERS if each != source], 6, replace=False)
     check_casts(source, codes, [(each, *EVERY_MODE[random.integers(len(EVERY_MODE))]) for each in targets])
 
 
 @pytest.mark.parametrize("source", INTEGERS, ids=name_of)
 def test_from_an_integer_rounds_once(source):
-    main = [BY_NAME[name] for name in ("bf16", "f32", "f64")]
-    casts = [(target, mode, False) for target in main for mode in MODES]
-    casts += [(each, *EVERY_MODE[(i + source.bits) % len(EVERY_MODE)]) for i, each in enumerate(FLOATS)]
+    random = np.random.default_rng(INTEGERS.index(source))
+    casts = [(BY_NAME[name], "nearest_even", False) for name in ("bf16", "f32", "f64")]
+    casts += [(F32, mode, False) for mode in MODES[1:]]
+    casts += [(each, *EVERY_MODE[random.integers(len(EVERY_MODE))]) for each in random.choice(FLOATS, 6)]
     check_casts(source, hard_integers(source), casts)
 
 

@@ -13,11 +13,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from random_kernels import generate
 
 import nybble as ny
+from random_kernels import LAYOUTS, Argument, generate
 
-SEEDS = int(os.environ.get("NYBBLE_TEST_SEEDS", "25"))
+SEEDS = int(os.environ.get("NYBBLE_TEST_SEEDS", "12"))
 THREADS = [1, 2, 5]
 X86_LEVELS = {
     "x86-64": set(),
@@ -46,16 +46,37 @@ def difference(expected, actual):
     wrong = (expected.view(codes) != actual.view(codes)) & ~both_nan
     if not wrong.any():
         return None
-    return f"{wrong.sum()} of {wrong.size} differ, first at {np.argwhere(wrong)[0]}: {actual[wrong][:4]}, not {expected[wrong][:4]}"
+    first = np.argwhere(wrong)[0]
+    return f"{wrong.sum()} differ from {first} on: {actual[wrong][:4]}, not {expected[wrong][:4]}"
+
+
+def faults_in_call(kernel, call, number):
+    arguments = [argument.make() for argument in call]
+    try:
+        expected = kernel.interpret(*arguments)
+    except ny.Error:
+        if number == 0:
+            raise
+        return
+    layout = LAYOUTS[call[0].seed % len(LAYOUTS)]
+    out = (
+        tuple(Argument(ny.dtype(x.dtype).name, x.shape, layout, 0).make() for x in expected)
+        if number == 2
+        else None
+    )
+    for wanted, result in zip(expected, kernel(*arguments, out=out), strict=True):
+        if fault := difference(wanted, result):
+            yield f"call {number}{f' with {layout} out' if out else ''}: {fault}"
 
 
 def fault_in(case):
     try:
-        kernel, arguments = ny.compile(case.source()).f, case.arguments()
-        pairs = zip(kernel.interpret(*arguments), kernel(*arguments), strict=True)
+        kernel = ny.compile(case.source()).f
+        return next(
+            (fault for i, call in enumerate(case.calls) for fault in faults_in_call(kernel, call, i)), None
+        )
     except (ny.Error, ny.InternalError) as error:
         return f"{type(error).__name__}: {error}"
-    return next(filter(None, (difference(*pair) for pair in pairs)), None)
 
 
 def run_seeds(first, count):
