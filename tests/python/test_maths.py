@@ -184,6 +184,28 @@ def test_half_precision_rounds_the_f32_result(name, dtype):
         assert_within(0.501, getattr(ny, name), UNARY[name][0], x)
 
 
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("name", [*UNARY, "silu", "gelu"])
+def test_each_function_fuses_and_matches_the_interpreter(name, dtype):
+    rng = np.random.default_rng(5)
+    x = np.concatenate([special_values(dtype), any_bits(rng, dtype, 200), rng.normal(0, 9, 200)]).astype(dtype)
+    function = getattr(ny, name)
+    before = ny.statistics().allocations
+    found = function(x)
+    assert ny.statistics().allocations == before + 1
+    np.testing.assert_array_equal(found, function.interpret(x))
+
+
+def test_python_numbers_adapt_to_the_other_operand():
+    x = np.array([1, 4, 16], np.float32)
+    for found, expected in [
+        (ny.pow(x, 0.5), [1, 2, 4]),
+        (ny.pow(2, x), [2, 16, 65536]),
+        (ny.ldexp(x, -2), [0.25, 1, 4]),
+    ]:
+        np.testing.assert_array_equal(found, np.array(expected, np.float32), strict=True)
+
+
 def test_narrower_floats_give_f32():
     x = np.array([-3, 0.25, 6], ml_dtypes.float8_e4m3fn)
     found = ny.exp(x)
