@@ -14,9 +14,7 @@ def _narrowed(y, dtype):
     """`y` as the result of a function whose argument had `dtype`."""
     if dtype.kind != "float":
         return y  # The argument was a Python integer.
-    if dtype.bits < 16:
-        return ny.f32(y)
-    return ny.cast(y, dtype)
+    return ny.cast(y, _arithmetic(dtype))
 
 
 def _pick(x, pair):

@@ -102,8 +102,10 @@ def _power_of_magnitude(a, y):
 
 
 def pow(x, y):
-    """x**y for floats, within 1 ulp, with the special cases of C's pow."""
-    dtype = ny.result_type(x, y)
+    """x**y. For floats it is within 1 ulp, with the special cases of C's pow."""
+    dtype = _arithmetic(ny.result_type(x, y))
+    if _is_integer(dtype):
+        return x**y
     base = _widened(ny.cast(x, dtype))
     exponent = _widened(ny.cast(y, dtype))
     a = ny.abs(base)

@@ -188,7 +188,9 @@ def test_half_precision_rounds_the_f32_result(name, dtype):
 @pytest.mark.parametrize("name", [*UNARY, "silu", "gelu"])
 def test_each_function_fuses_and_matches_the_interpreter(name, dtype):
     rng = np.random.default_rng(5)
-    x = np.concatenate([special_values(dtype), any_bits(rng, dtype, 200), rng.normal(0, 9, 200)]).astype(dtype)
+    x = np.concatenate([special_values(dtype), any_bits(rng, dtype, 200), rng.normal(0, 9, 200)]).astype(
+        dtype
+    )
     function = getattr(ny, name)
     before = ny.statistics().allocations
     found = function(x)
@@ -211,6 +213,11 @@ def test_narrower_floats_give_f32():
     found = ny.exp(x)
     assert found.dtype == np.float32
     np.testing.assert_array_equal(found, ny.exp(x.astype(np.float32)))
+    np.testing.assert_array_equal(ny.pow(x, 1.3), ny.pow(x.astype(np.float32), 1.3), strict=True)
+
+
+def test_pow_of_integers_is_an_integer():
+    np.testing.assert_array_equal(ny.pow(np.arange(4), 3), np.arange(4) ** 3, strict=True)
 
 
 def test_integers_need_a_cast():
