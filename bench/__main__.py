@@ -48,9 +48,7 @@ def main() -> int:
     with contextlib.ExitStack() as stack:
         workers = {name: stack.enter_context(worker.Worker(name)) for name in [NYBBLE, *options.peers]}
         print(f"{cpu_name()}, {options.threads} threads, target {os.environ.get('NYBBLE_CPU', 'native')}")
-        print(
-            f"Load average {os.getloadavg()[0]:.1f} at the start; other work on the machine spoils the figures"
-        )
+        print(f"Load average {os.getloadavg()[0]:.1f} at the start; other work spoils the figures")
         print(", ".join(f"{name} {w.run(worker.version)}" for name, w in workers.items()))
         report = Report(Race(workers, options.rounds, options.seconds))
         for section in options.sizes:
