@@ -46,7 +46,7 @@ Size broadcast_step(Context& context, const Size& size, const Size& target, cons
   };
   if (context.sizes.proves_equal(size, target)) return 1;
   if (is_at_most_one(context, size)) {
-    context.sizes.require(SizeFact::equal(size, 1), complain);
+    context.sizes.require(SizeFact::at_most(min(target, 1), size), complain);  // Both may be empty.
     return 0;
   }
   if (is_hidden(context, size) && !context.sizes.proves(SizeFact::differ(size, 1))) {

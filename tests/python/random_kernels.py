@@ -179,7 +179,7 @@ class Generator:
         control = [self.branch, self.loop, self.dynamic_size]
         # A kernel that dwells on a few operations finds what an even mixture would not.
         operations = arithmetic * 2 + movement + combining + control
-        operations = self.random.sample(operations, self.pick([5, 10, len(operations)])) + [self.binary]
+        operations = [*self.random.sample(operations, self.pick([5, 10, len(operations)])), self.binary]
         for _ in range(self.random.randint(1, 20)):
             value = self.pick(operations)(self.recent())
             if value and value.rank <= MAX_RANK and value.count <= MAX_ELEMENTS:

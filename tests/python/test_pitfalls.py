@@ -77,3 +77,12 @@ def test_max_and_min_keep_nan_in_any_place(run, dtype):
 def test_a_sum_does_not_stall_in_the_element_type(run):
     assert float(run(ny.sum, np.full(768, 0.5, BF16))) == 384
     assert run(ny.sum, np.full((4096, 2), 0.25, np.float16), axis=0).tolist() == [1024, 1024]
+
+
+@ny.kernel
+def add_first(x, y):
+    return x[:1] + y[:1]
+
+
+def test_two_empty_slices_broadcast(run):
+    assert run(add_first, np.zeros(0), np.zeros(0)).shape == (0,)
