@@ -14,7 +14,8 @@ foreach(component IN LISTS nybble_components)
   endif()
 endforeach()
 # It is never unloaded, because the pool's threads run its code.
-target_link_options(nybble PRIVATE LINKER:--exclude-libs,ALL,--gc-sections,-Bsymbolic-functions,-z,nodelete)
+target_link_options(nybble PRIVATE LINKER:-z,nodelete)
+target_link_options(nybble PRIVATE LINKER:--exclude-libs,ALL,--gc-sections,--as-needed,-Bsymbolic-functions)
 set_target_properties(nybble PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package_folder})
 install(TARGETS nybble LIBRARY DESTINATION nybble)
 
