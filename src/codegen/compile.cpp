@@ -1,5 +1,7 @@
+#include <llvm/Analysis/TargetTransformInfo.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
+#include <llvm/IR/PassTimingInfo.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/Pass.h>
 #include <llvm/Support/raw_ostream.h>
@@ -33,6 +35,7 @@ std::string compile(const tile::Program& program, const std::string& symbol,
 
   // The tile builder has already folded, shared and lifted, so the list is short.
   llvm::legacy::PassManager passes;
+  passes.add(llvm::createTargetTransformInfoWrapperPass(machine->getTargetIRAnalysis()));
   passes.add(llvm::createSROAPass());
   passes.add(llvm::createEarlyCSEPass());
   passes.add(llvm::createCFGSimplificationPass());
@@ -40,6 +43,7 @@ std::string compile(const tile::Program& program, const std::string& symbol,
     throw InternalError("LLVM cannot write code for " + program.target.cpu);
   }
   passes.run(module);
+  if (getenv("TP")) llvm::reportAndResetTimings();
   if (!file_type) module.print(stream, nullptr);
   return output.str().str();
 }

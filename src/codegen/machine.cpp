@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/CommandLine.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/TargetParser/Host.h>
@@ -37,6 +38,11 @@ const llvm::Target& back_end(Family family) {
     LLVMInitializeAArch64Target();
     LLVMInitializeAArch64TargetMC();
     LLVMInitializeAArch64AsmPrinter();
+    // Strength reduction gives each register of a vector its own pointer in every loop of a nest, which
+    // spills, and neither pass makes a measured kernel faster. Without them compiling takes a third less
+    // time.
+    const char* options[] = {"nybble", "-disable-lsr", "-disable-post-ra"};
+    llvm::cl::ParseCommandLineOptions(std::size(options), options, "", nullptr, nullptr, "LO");
     return true;
   }();
   std::string error;

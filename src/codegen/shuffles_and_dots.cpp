@@ -34,7 +34,8 @@ Value* add_products(llvm::IRBuilder<>& ir, Value* a, Value* b, int group) {
   for (int member = 0; member < group; ++member) {
     llvm::SmallVector<int, 64> picks;
     for (int lane = member; lane < Registers::lanes_of(a); lane += group) picks.push_back(lane);
-    Value* term = ir.CreateShuffleVector(products, picks);
+    Value* term = picks.size() == 1 ? ir.CreateExtractElement(products, member)
+                                    : ir.CreateShuffleVector(products, picks);
     total = total == nullptr ? term : ir.CreateAdd(total, term);
   }
   return total;

@@ -242,6 +242,11 @@ Value any(Value mask) {
   return mask.builder->add({.op = Op::Any, .type = {boolean}, .operands = {mask.id}});
 }
 
+Value add_pairs(Value a, Value b) {
+  const Type type{DType::integer(2 * a.dtype().bits(), true), a.lanes() / 2};
+  return a.builder->add({.op = Op::AddPairs, .type = type, .operands = {a.id, b.id}});
+}
+
 Value offset(Value pointer, Value bytes) {
   return pointer.builder->add({.op = Op::Offset, .type = {handle}, .operands = {pointer.id, bytes.id}});
 }

@@ -156,6 +156,7 @@ Value select(Value condition, T a, Value b) {
 }
 
 Value any(Value mask);
+Value add_pairs(Value a, Value b);
 Value offset(Value pointer, Value bytes);
 Value offset(Value pointer, int64_t bytes);
 

@@ -71,8 +71,12 @@ int available_processors() {
 
 int64_t last_level_cache_bytes() {
   static const int64_t bytes = [] {
-    int64_t reported = std::max(sysconf(_SC_LEVEL3_CACHE_SIZE), sysconf(_SC_LEVEL2_CACHE_SIZE));
-    return reported > 0 ? reported : int64_t{16} << 20;  // glibc reports none on AArch64.
+    // glibc reports the sum of an AMD socket's caches, of which a core sees only one.
+    int64_t kibibytes = 0;
+    for (const char* level : {"2", "3"}) {
+      std::ifstream(std::string("/sys/devices/system/cpu/cpu0/cache/index") + level + "/size") >> kibibytes;
+    }
+    return kibibytes > 0 ? kibibytes << 10 : int64_t{16} << 20;
   }();
   return bytes;
 }

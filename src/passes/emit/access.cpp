@@ -99,10 +99,12 @@ void store_packed(Frame& frame, const Vector& vector, const plan::Stage& stage, 
   for (int width = 8; filled % 8 != 0; width *= 2, filled *= 2) {
     const Value pairs = codes.as(DType::integer(2 * width, false));
     const int64_t low = (int64_t{1} << filled) - 1;
-    // With room to spare the two halves cannot collide, and one mask does.
-    const Value closed = pairs >> (width - filled);
-    codes = 2 * filled <= width ? (pairs | closed) & ((low << filled) | low)
-                                : (pairs & low) | (closed & (low << filled));
+    if (width == 8 && bits < 7) {
+      const Value weights = frame.builder.constant(pairs.type(), 1 | (1 << (8 + bits)));
+      codes = add_pairs(codes, weights.as(i8)).as(u16);
+    } else {
+      codes = (pairs & low) | ((pairs >> (width - filled)) & (low << filled));
+    }
   }
   const int bytes = vector.lanes * bits / 8;
   Pattern picks(std::bit_ceil(static_cast<unsigned>(bytes)));

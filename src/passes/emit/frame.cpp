@@ -1,6 +1,8 @@
 #include "passes/emit/frame.h"
 
 #include <algorithm>
+#include <numeric>
+#include <tuple>
 
 #include "nybble/error.h"
 
@@ -34,26 +36,30 @@ Value Frame::atom(const AtomPtr& atom) {
   return found != sizes_.end() ? found->second : outer_size(Size(atom));
 }
 
-Value Frame::size(const Size& size) {
-  // Outermost parts first, so that they leave the inner loops. The constant goes last, into the address.
-  const auto combine = [&](std::vector<Value> parts, Primitive primitive, Value total) {
-    std::ranges::sort(parts, {}, [&](Value part) { return std::pair(builder.depth_of(part), part.id); });
-    for (Value part : parts) total = apply(primitive, total, part);
-    return total;
+// Outermost parts go first, so that they leave the inner loops. The constant goes last, into the instruction.
+std::vector<Value> Frame::terms(const Size& size) {
+  const auto outermost_first = [&](std::vector<Value>& parts) {
+    std::ranges::sort(parts, {}, [&](Value part) {
+      return std::tuple(part.code().has_value(), builder.depth_of(part), part.id);
+    });
   };
   std::vector<Value> terms;
-  int64_t constant = 0;
   for (const Term& term : size.terms()) {
     std::vector<Value> factors;
     factors.reserve(term.factors.size());
     for (const AtomPtr& factor : term.factors) factors.push_back(atom(factor));
-    if (factors.empty()) {
-      constant = term.coefficient;
-    } else {
-      terms.push_back(combine(factors, Primitive::Mul, builder.index(term.coefficient)));
-    }
+    outermost_first(factors);
+    terms.push_back(std::accumulate(factors.begin(), factors.end(), builder.index(term.coefficient),
+                                    [](Value a, Value b) { return a * b; }));
   }
-  return combine(terms, Primitive::Add, builder.index(0)) + constant;
+  outermost_first(terms);
+  return terms;
+}
+
+Value Frame::size(const Size& size) {
+  Value total = builder.index(0);
+  for (Value term : terms(size)) total = total + term;
+  return total;
 }
 
 Value Frame::holds(const SizeFact& fact) {
@@ -67,7 +73,9 @@ Value Frame::holds(const SizeFact& fact) {
 }
 
 Value Frame::address(plan::BufferId buffer, const Size& offset) {
-  return tile::offset(pointer(buffer), size(offset * plan[buffer].dtype.bytes()));
+  Value address = pointer(buffer);
+  for (Value term : terms(offset * plan[buffer].dtype.bytes())) address = tile::offset(address, term);
+  return address;
 }
 
 }  // namespace nybble::emit

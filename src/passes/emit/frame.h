@@ -41,6 +41,7 @@ class Frame {
 
  private:
   Value atom(const AtomPtr& atom);
+  std::vector<Value> terms(const Size& size);
 
   std::map<VariableId, Value> sizes_;
 };

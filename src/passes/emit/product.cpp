@@ -7,11 +7,6 @@
 namespace nybble::emit {
 namespace {
 
-Value add_pairs(Value a, Value b) {
-  const tile::Type type{DType::integer(2 * a.dtype().bits(), true), a.lanes() / 2};
-  return a.builder->add({.op = tile::Op::AddPairs, .type = type, .operands = {a.id, b.id}});
-}
-
 Value plus(Value total, Value term) { return total ? total + term : term; }
 
 }  // namespace

@@ -122,62 +122,55 @@ Value encode_parts(const Request& request, const Parts& parts) {
   return code.convert(unsigned_like(request.to)).as(request.to);
 }
 
-bool suits_magic_number(const FloatFormat& format, const FloatFormat& from) {
-  const int spare_bits = from.mantissa_bits - format.mantissa_bits;
-  return format.is_signed && format.has_zero && format.mantissa_bits > 0 && format.magnitude_bits() < 16 &&
-         format.min_exponent() >= from.min_exponent() &&
-         format.max_exponent() + 1 + spare_bits < from.max_exponent();
+bool suits_magic_number(const FloatFormat& format) {
+  const int spare_bits = 23 - format.mantissa_bits;
+  return format.is_signed && format.has_zero && format.mantissa_bits > 0 && format.magnitude_bits() < 8 &&
+         format.min_exponent() > -120 && format.max_exponent() + 1 + spare_bits < 127;
 }
 
-/// Rounds to nearest even. Adding a power of two whose last bit is worth one step of the result makes the
-/// processor round, subnormals included, and leaves the count of steps in the low bits.
-struct MagicSum {
-  MagicSum(const Request& request, Value source) {
-    const FloatFormat& format = request.to.format();
-    const FloatFormat& from = source.dtype().format();
-    spare_bits = from.mantissa_bits - format.mantissa_bits;
-    least_binade = static_cast<int64_t>(format.min_exponent() + from.bias) << from.mantissa_bits;
-    // Otherwise overflow stops at the value that the code after the largest would have.
-    stops = overflow_code(request) == format.max_code();
-    const double step =
-        std::ldexp(1.0, std::max(format.max_exponent(), format.min_exponent()) - format.mantissa_bits);
-    const Value clamped = min(apply(Primitive::Abs, source), format.max_value() + (stops ? 0 : step));
-    binade = max(clamped.as(signed_like(source.dtype())) & from.infinity_code(), least_binade);
-    magic = binade + (static_cast<int64_t>(spare_bits) << from.mantissa_bits);
-    sum = clamped + magic.as(source.dtype());
-  }
+/// Keeps a sticky last bit, so that rounding again to a far narrower format gives what rounding once would.
+Value narrow_to_odd(Value source) {
+  const Value nearest = source.convert(f32);
+  const Value back = nearest.convert(f64);
+  const Value overshot = (apply(Primitive::Abs, back) > apply(Primitive::Abs, source)).convert(i32);
+  return ((nearest.as(i32) - overshot) | differ(back, source).convert(i32)).as(f32);
+}
 
-  int spare_bits;
-  int64_t least_binade;
-  bool stops;  // At the largest value.
-  Value binade;
-  Value magic;
-  Value sum;
-};
+/// Rounding to nearest even by a magic number: adding a power of two whose last bit is worth one step of the
+/// result makes the processor round, subnormals included, and leaves the count of steps in the low bits.
+/// This gives that power, less its factor of 2^(23 - mantissa bits).
+Value binade_of(const FloatFormat& format, Value source) {
+  const int64_t least = static_cast<int64_t>(format.min_exponent() + 127) << 23;
+  return max(source.as(i32) & f32.format().infinity_code(), least).as(f32);
+}
 
-/// The sign and the special codes are dealt with after narrowing, where a register holds more lanes.
+/// Where the product is exact, it does not matter whether it is fused.
+Value add_exact_product(const Target& target, Value a, double factor, Value addend) {
+  return target.fuses ? a.builder->map(Primitive::Fma, {a, a.like(factor), addend}) : a * factor + addend;
+}
+
+/// To a format of at most 8 bits. The sign and the special codes wait until the lanes are bytes.
 Value encode_by_magic_number(const Request& request, Value source) {
   const FloatFormat& format = request.to.format();
-  const DType wide = signed_like(source.dtype());
-  const DType narrow = signed_like(request.to);
-  const MagicSum rounded(request, source);
-  const bool stops = rounded.stops;
-  // For NaN the magic number wraps, and this is hugely negative.
-  const Value biased = rounded.sum.as(wide) - rounded.magic + (rounded.binade >> rounded.spare_bits);
-  const int64_t bias = rounded.least_binade >> rounded.spare_bits;
-  const bool fits_16_bits = bias + static_cast<int64_t>(format.max_code()) < INT16_MAX && narrow == i8;
-  const bool overflows_to_nan = !stops && format.specials != Specials::Ieee;
-  // Without -0 the code after the largest is the sign bit, so it passes the signed narrowing less one.
-  const int64_t lent = overflows_to_nan && format.specials == Specials::NanNegativeZero ? 1 : 0;
-  const Value unnarrowed = (fits_16_bits ? max(biased.convert(i16, true), 0) : biased) - (bias + lent);
-  const Value code = unnarrowed.convert(narrow, true) + lent;
+  const int spare_bits = 23 - format.mantissa_bits;
+  // The sum's high half holds its exponent, and its low half the steps, so one multiply-add of halves makes
+  // the code. The magic number's own low half cancels the exponent's bias.
+  const int64_t bias = static_cast<int64_t>(format.min_exponent() + 127 + spare_bits) << format.mantissa_bits;
+  const double magic = std::ldexp(1 + std::ldexp(static_cast<double>(0x10000 - bias), -23), spare_bits);
+  const Value sum =
+      add_exact_product(request.target, binade_of(format, source), magic, apply(Primitive::Abs, source));
+  // Every NaN becomes this, which lies above infinity and has a negative low half.
+  constexpr int64_t nan_mark = 0x7fbf8000;
+  const int scale_bits = 7 - format.mantissa_bits;
+  const Value weights = source.builder->constant({i32, source.lanes()}, (1 << 16) | (1 << scale_bits));
+  const Value wide = add_pairs(min(sum.as(u32), nan_mark).as(i16), weights.as(i16));
+  const Value code = (wide >> scale_bits).convert(i8, true);
 
-  const DType bits = unsigned_like(request.to);
-  const Value is_nan = overflows_to_nan ? code.as(bits) > format.max_code() : code < 0;
-  const Value top =
-      source.as(wide).convert(narrow, true).as(bits) >> (bits.bits() - 1 - format.magnitude_bits());
-  return with_sign(format, code.as(bits), top & (int64_t{1} << format.magnitude_bits()), is_nan)
-      .as(request.to);
+  const uint64_t overflow = overflow_code(request);
+  const bool overflows_to_nan = format.specials != Specials::None && overflow == format.nan_code();
+  const Value is_nan = overflows_to_nan ? code.as(u8) > format.max_code() : code < 0;
+  const Value sign = select(source.as(i32).convert(i8, true) < 0, code.like(1 << format.magnitude_bits()), 0);
+  return with_sign(format, overflows_to_nan ? code : min(code, overflow), sign, is_nan).as(request.to);
 }
 
 /// Nearest even, by a carry into the kept bits. Subnormals and overflow need nothing more.
@@ -199,16 +192,20 @@ Value with_sign_of(Value magnitude, Value source) {
 
 Value round_in_place(const Request& request, Value source) {
   const FloatFormat& format = request.to.format();
-  if (source.dtype() != f32 || request.mode.rounding != Rounding::NearestEven || request.to == f16 ||
-      !suits_magic_number(format, f32.format())) {
+  if (source.dtype() != f32 || request.mode.rounding != Rounding::NearestEven || !suits_magic_number(format))
     return {};
-  }
-  const MagicSum rounded(request, source);
-  Value magnitude = apply(Primitive::Sub, rounded.sum, rounded.magic.as(f32));
-  if (!rounded.stops) {
-    const double overflow = to_double(overflow_code(request), request.to);
-    magnitude = select(magnitude > format.max_value(), overflow, magnitude);
-  }
+  // Overflow stops at the largest value, or else at the one that the next code would have.
+  const bool stops = overflow_code(request) == format.max_code();
+  const double step =
+      std::ldexp(1.0, std::max(format.max_exponent(), format.min_exponent()) - format.mantissa_bits);
+  const Value clamped = min(apply(Primitive::Abs, source), format.max_value() + (stops ? 0 : step));
+  const Value binade = binade_of(format, clamped);
+  const double magic = std::ldexp(1.0, 23 - format.mantissa_bits);
+  Value magnitude = add_exact_product(request.target, binade, -magic,
+                                      add_exact_product(request.target, binade, magic, clamped));
+  if (!stops)
+    magnitude =
+        select(magnitude > format.max_value(), to_double(overflow_code(request), request.to), magnitude);
   const Value result = with_sign_of(magnitude, source);
   if (format.specials == Specials::None) return select(differ(source, source), format.max_value(), result);
   return format.specials == Specials::NanNegativeZero ? result + 0.0 : result;
@@ -229,7 +226,9 @@ Value encode(const Request& request, Value source) {
     if (source.dtype() == f32 && to == f16 && request.target.converts_f16) {
       return select(differ(source, source), std::nan(""), clamped()).convert(f16);
     }
-    if (suits_magic_number(format, source.dtype().format())) return encode_by_magic_number(request, source);
+    if (suits_magic_number(format)) {
+      return encode_by_magic_number(request, source.dtype() == f32 ? source : narrow_to_odd(source));
+    }
   }
   if (format.min_exponent() < source.dtype().format().min_exponent()) source = source.convert(f64);
   return encode_parts(request, parts_of_float(source));
