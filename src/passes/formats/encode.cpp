@@ -164,7 +164,9 @@ Value encode_by_magic_number(const Request& request, Value source) {
   const int scale_bits = 7 - format.mantissa_bits;
   const Value weights = source.builder->constant({i32, source.lanes()}, (1 << 16) | (1 << scale_bits));
   const Value wide = add_pairs(min(sum.as(u32), nan_mark).as(i16), weights.as(i16));
-  const Value code = (wide >> scale_bits).convert(i8, true);
+  // Where 127 is a number, an overflow must be able to stop above it.
+  const int headroom = format.max_code() == INT8_MAX && overflow_code(request) != INT8_MAX ? 1 : 0;
+  const Value code = ((wide >> scale_bits) - headroom).convert(i8, true) + headroom;
 
   const uint64_t overflow = overflow_code(request);
   const bool overflows_to_nan = format.specials != Specials::None && overflow == format.nan_code();
