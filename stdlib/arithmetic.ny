@@ -158,7 +158,9 @@ def _constant_power(x, n):
 
 
 def _integer_power(x, n):
-    assert _is_integer(x.dtype), f"{x.dtype} has only constant integer powers; write the exponent as a literal"
+    assert _is_integer(x.dtype), (
+        f"{x.dtype} has only constant integer powers; write the exponent as a literal"
+    )
     if n.dtype.kind == "int":
         assert ny.all(n >= 0), "an integer has no negative powers; cast it to a float first"
     result = x.dtype(1)

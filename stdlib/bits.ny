@@ -26,7 +26,7 @@ def _field_mask(offset, width, dtype):
         assert _is_integer(bound.dtype), f"a bit field's offset and width are integers, not {bound}"
     if offset.ndim == 0 and width.ndim == 0:
         assert 0 <= int(offset) and 0 <= int(width) and int(offset) + int(width) <= dtype.bits, (
-            f"the field does not fit in {dtype.bits} bits; offset and width must not be negative or sum to more"
+            f"the field does not fit in {dtype.bits} bits; check its offset and width"
         )
     offset, width = dtype(offset), dtype(width)
     return offset, width, ((dtype(1) << width) - 1) << offset

@@ -26,8 +26,8 @@ def cast(x, dtype, rounding=None, saturate=False, seed=None):
     """x in another dtype, correctly rounded.
 
     The modes are "nearest_even" (the default to a float), "toward_zero" (the default to an integer),
-    "nearest_away", "up", "down", "odd" and "stochastic", which needs a seed. With `saturate`, what is too large
-    becomes the largest finite value.
+    "nearest_away", "up", "down", "odd" and "stochastic", which needs a seed. With `saturate`, what is too
+    large becomes the largest finite value.
     """
     if rounding == "stochastic":
         assert seed is not None, "stochastic rounding needs a seed; pass seed=0, or any other integer"

@@ -61,7 +61,7 @@ def finfo(dtype):
     """The limits of a float dtype."""
     dtype = _dtype(dtype)
     assert dtype.kind == "float", f"{dtype} is not a float; use ny.iinfo for an integer"
-    exponent_bits, mantissa_bits, bias, specials, signed, has_zero, least, greatest, largest = _format_of(dtype)
+    exponent_bits, mantissa_bits, bias, specials, signed, has_zero, least, greatest, top = _format_of(dtype)
     normal = 2.0**least
     eps = 2.0**-mantissa_bits
     return FloatInfo(
@@ -69,8 +69,8 @@ def finfo(dtype):
         exponent_bits=exponent_bits,
         mantissa_bits=mantissa_bits,
         bias=bias,
-        max=largest,
-        min=-largest if signed else 0.0 if has_zero else normal,
+        max=top,
+        min=-top if signed else 0.0 if has_zero else normal,
         eps=eps,
         smallest_normal=normal,
         smallest_subnormal=normal * eps if has_zero else normal,

@@ -14,7 +14,9 @@ def _chosen(values, of_integers, is_better):
         if isinstance(best, int) and isinstance(item, int):
             best = of_integers(best, item)  # A size stays a size.
         else:
-            assert item.ndim == 0 and best.ndim == 0, "`min` and `max` take scalars; use ny.minimum or ny.maximum"
+            assert item.ndim == 0 and best.ndim == 0, (
+                "`min` and `max` take scalars; use ny.minimum or ny.maximum"
+            )
             best = ny.where(is_better(item, best), item, best)
     return best
 

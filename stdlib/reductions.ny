@@ -17,7 +17,9 @@ def _total_dtype(x, dtype):
     """What a sum or a product gives. Integers get 64 bits unless the caller says otherwise."""
     assert x.dtype.kind != "handle", f"cannot compute with {x}; handles can only be moved"
     if dtype is not None:
-        assert _dtype(dtype).kind not in ("bool", "handle"), f"cannot accumulate in {dtype}; use a number's dtype"
+        assert _dtype(dtype).kind not in ("bool", "handle"), (
+            f"cannot accumulate in {dtype}; use a number's dtype"
+        )
         return _dtype(dtype)
     if x.dtype.kind in ("float", "complex"):
         return _arithmetic(x.dtype)

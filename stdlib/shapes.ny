@@ -56,7 +56,7 @@ def expand_dims(x, axis):
     """x with new unit axes at these places of the result."""
     rank = x.ndim + (len(axis) if isinstance(axis, tuple) else 1)
     added = _axes(axis, rank)
-    return _broadcast(x, x.shape)[[None if place in added else slice(None) for place in range(rank)]]
+    return _convert(x, x.dtype)[[None if place in added else slice(None) for place in range(rank)]]
 
 
 def squeeze(x, axis=None):
@@ -74,7 +74,9 @@ def flip(x, axis=None):
 
 
 def _require_pieces(tensors):
-    assert isinstance(tensors, tuple) and len(tensors) > 0, f"{tensors} is not a list of tensors; write [a, b]"
+    assert isinstance(tensors, tuple) and len(tensors) > 0, (
+        f"{tensors} is not a list of tensors; write [a, b]"
+    )
 
 
 def concatenate(tensors, axis=0):
@@ -118,7 +120,9 @@ def _pairs_by_axis(value, rank):
     """(before, after) for each axis, from a number, a pair, or a pair for each axis."""
     if not isinstance(value, tuple) or not any([isinstance(item, tuple) for item in value]):
         return (_pair(value),) * rank
-    assert len(value) in (1, rank), f"{value} does not suit a tensor of rank {rank}; give one pair for each axis"
+    assert len(value) in (1, rank), (
+        f"{value} does not suit a tensor of rank {rank}; give one pair for each axis"
+    )
     return [_pair(item) for item in value] * (rank // len(value))
 
 
@@ -129,7 +133,9 @@ def pad(x, pad_width, mode="constant", constant_values=0):
     for axis, widths in enumerate(_pairs_by_axis(pad_width, x.ndim)):
         margins = []
         for width, value, end in zip(widths, values[axis], (0, -1)):
-            filler = _element(value, x.dtype) if mode == "constant" else expand_dims(_along(x, axis, end), axis)
+            filler = (
+                _element(value, x.dtype) if mode == "constant" else expand_dims(_along(x, axis, end), axis)
+            )
             margins.append(_broadcast(filler, _replaced(x.shape, axis, width)))
         x = _concatenate((margins[0], x, margins[1]), axis)
     return x
@@ -155,7 +161,7 @@ def tile(x, reps):
 
 
 def roll(x, shift, axis=None):
-    """x shifted along an axis, or in row-major order, with the elements that leave one end entering the other."""
+    """x shifted along an axis, or in row-major order. What leaves one end enters the other."""
     if axis is None:
         return _reshape(roll(ravel(x), shift, 0), x.shape)
     size = x.shape[_axis(axis, x.ndim)]
@@ -163,7 +169,7 @@ def roll(x, shift, axis=None):
 
 
 def take(x, indices, axis=None):
-    """The elements at integer indices along an axis, or in the flattened tensor. One out of range is an error."""
+    """The elements at these indices along an axis, or in the flattened tensor."""
     if isinstance(indices, tuple):
         indices = ny.array(indices, ny.i64)
     return _take(ravel(x), indices, 0) if axis is None else _take(x, indices, axis)

@@ -124,6 +124,8 @@ std::optional<Id> Builder::simplify_select(Id condition, Id if_true, Id if_false
   const auto on_false = constant_code(if_false);
   if (on_true == 1U && on_false == 0U) return condition;
   if (on_true == 0U && on_false == 1U) return map(Primitive::Not, {condition});
+  if (on_true == 0U && type(condition).rank() == 0)
+    return map(Primitive::And, {map(Primitive::Not, {condition}), if_false});
   if (on_false == 0U) return map(Primitive::And, {condition, if_true});
   if (on_true == 1U) return map(Primitive::Or, {condition, if_false});
   return std::nullopt;
@@ -234,29 +236,37 @@ Id Builder::test(const SizeFact& fact) {
   return map(primitive, {scalar(0), scalar(fact.size)});
 }
 
+std::optional<SizeFact> Builder::fact_in(Primitive comparison, const Ids& operands, bool truth) const {
+  const auto a = row_of(comparison).gives_bool ? size_in(operands[0]) : std::nullopt;
+  const auto b = a ? size_in(operands[1]) : std::nullopt;
+  if (!b) return std::nullopt;
+  if (comparison == Primitive::LessEqual) return truth ? SizeFact::at_most(*a, *b) : SizeFact::less(*b, *a);
+  if (comparison == Primitive::Less) return truth ? SizeFact::less(*a, *b) : SizeFact::at_most(*b, *a);
+  return truth == (comparison == Primitive::Equal) ? SizeFact::equal(*b, *a) : SizeFact::differ(*b, *a);
+}
+
 bool Builder::facts_from(Id condition, bool truth, std::vector<SizeFact>& facts) const {
-  const auto* operation = producer<graph::Map>(condition);
-  if (operation == nullptr) return false;
-  const Primitive primitive = operation->primitive;
-  const Ids& inputs = entry(condition).inputs;
-  if (primitive == Primitive::Not) return facts_from(inputs[0], !truth, facts);
-  if (primitive == (truth ? Primitive::And : Primitive::Or)) {
-    // Stopping at the first side that says more than sizes keeps this from walking a whole computation.
-    return facts_from(inputs[1], truth, facts) ? facts_from(inputs[0], truth, facts) : false;
+  constexpr int max_visits = 64;
+  bool is_complete = true;
+  std::vector<std::pair<Id, bool>> pending{{condition, truth}};
+  for (int visits = 0; visits < max_visits && !pending.empty(); ++visits) {
+    const auto [value, holds] = pending.back();
+    pending.pop_back();
+    const auto* operation = producer<graph::Map>(value);
+    const Ids& inputs = entry(value).inputs;
+    if (operation == nullptr) {
+      is_complete = false;
+    } else if (operation->primitive == Primitive::Not) {
+      pending.emplace_back(inputs[0], !holds);
+    } else if (operation->primitive == (holds ? Primitive::And : Primitive::Or)) {
+      pending.insert(pending.end(), {{inputs[1], holds}, {inputs[0], holds}});
+    } else if (const auto fact = fact_in(operation->primitive, inputs, holds)) {
+      facts.push_back(*fact);
+    } else {
+      is_complete = false;
+    }
   }
-  if (!row_of(primitive).gives_bool || inputs.size() != 2) return false;
-  const auto a = size_in(inputs[0]);
-  const auto b = size_in(inputs[1]);
-  if (!a || !b) return false;
-  if (primitive == Primitive::LessEqual) {
-    facts.push_back(truth ? SizeFact::at_most(*a, *b) : SizeFact::less(*b, *a));
-  } else if (primitive == Primitive::Less) {
-    facts.push_back(truth ? SizeFact::less(*a, *b) : SizeFact::at_most(*b, *a));
-  } else {
-    facts.push_back(truth == (primitive == Primitive::Equal) ? SizeFact::equal(*b, *a)
-                                                             : SizeFact::differ(*b, *a));
-  }
-  return true;
+  return is_complete && pending.empty();
 }
 
 void Builder::assume(const SizeFact& fact) {

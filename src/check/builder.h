@@ -121,6 +121,7 @@ class Builder {
 
   Id add_value(graph::TensorType type);
   Id emit_once(graph::Operation operation, uint64_t attribute, Ids operands, graph::TensorType type);
+  std::optional<SizeFact> fact_in(Primitive comparison, const Ids& operands, bool truth) const;
   std::optional<Id> simplify_select(Id condition, Id if_true, Id if_false);
   Ids emit_control(graph::Operation operation, Ids operands, const Ids& inputs,
                    std::vector<graph::TensorType> types);

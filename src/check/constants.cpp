@@ -198,25 +198,23 @@ Value from_known(Context& context, const Known& known, const std::string& path) 
 }
 
 std::optional<Known> to_known(const Value& value) {
-  return std::visit(
-      Overloaded{
-          [](const TuplePtr& tuple) -> std::optional<Known> {
-            Tuple result{{}, tuple->record};
-            for (const Value& item : tuple->items) {
-              const auto known = to_known(item);
-              if (!known) return std::nullopt;
-              result.items.push_back(*known);
-            }
-            return Known{std::move(result)};
-          },
-          []<class T>(const T& other) -> std::optional<Known> {
-            if constexpr (is_alternative<T, decltype(Known::value)>) {
-              return Known{decltype(Known::value)(std::in_place_type<T>, other)};
-            } else {
-              return std::nullopt;
-            }
-          }},
-      value.variant);
+  return std::visit(Overloaded{[](const TuplePtr& tuple) -> std::optional<Known> {
+                                 Tuple result{{}, tuple->record};
+                                 for (const Value& item : tuple->items) {
+                                   const auto known = to_known(item);
+                                   if (!known) return std::nullopt;
+                                   result.items.push_back(*known);
+                                 }
+                                 return Known{std::move(result)};
+                               },
+                               []<class T>(const T& other) -> std::optional<Known> {
+                                 if constexpr (is_alternative<T, decltype(Known::value)>) {
+                                   return Known{decltype(Known::value)(std::in_place_type<T>, other)};
+                                 } else {
+                                   return std::nullopt;
+                                 }
+                               }},
+                    value.variant);
 }
 
 }  // namespace nybble::check

@@ -3,11 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <ranges>
 
 #include "check/constants.h"
 #include "check/evaluator.h"
 #include "check/movement.h"
+#include "check/prologue.h"
 #include "check/promote.h"
 
 namespace nybble::check {
@@ -40,19 +40,12 @@ class Entry {
     checked.function = context_.builder.finish();
     checked.function.name = function.name;
     checked.function.parameter_names = std::move(leaf_names_);
-    checked.conditions = add_prologue(checked.function);
+    const std::vector<std::string> conditions = add_prologue(context_, axes_, checked.function);
+    if (!conditions.empty()) checked.conditions = fmt::format(" where {}", fmt::join(conditions, ", "));
     return checked;
   }
 
  private:
-  /// An axis of an argument, and the size that it must have.
-  struct Axis {
-    size_t leaf;
-    size_t position;
-    Size written;  // Before anything was solved.
-    Span span;
-  };
-
   Frame& enter(std::span<const Argument> arguments) {
     const auto parameters = closure_.function->parameters;
     std::vector<const syntax::Parameter*> owners;
@@ -200,92 +193,12 @@ class Entry {
                   "return tensors, numbers or tuples");
   }
 
-  /// Defines the size variables from the arguments' extents, checks the rest, and moves the preconditions up
-  /// behind those checks. Returns the conditions for the signature.
-  std::string add_prologue(graph::Function& function) {
-    const Assumptions& assumptions = context_.assumptions;
-    for (const graph::Value parameter : function.body.parameters) {
-      Shape& extents = function.extents.emplace_back();
-      for (size_t axis = 0; axis < function.type(parameter).rank(); ++axis) {
-        extents.push_back(Size::variable(
-            fmt::format("{}.shape[{}]", function.parameter_names[function.extents.size() - 1], axis)));
-      }
-    }
-    std::set<VariableId> defined;
-    std::vector<Equation> equations;
-    for (const Axis& axis : axes_) {
-      Size& extent = function.extents[axis.leaf][axis.position];
-      const Size size = assumptions.resolve(axis.written);
-      // An axis that was solved in terms of a later one must not stand in for it, or errors would blame that
-      // one.
-      if (size == axis.written && size.as_variable() && defined.insert(size.id()).second) extent = size;
-      equations.push_back({size, extent});
-    }
-
-    std::vector<graph::Node> prologue;
-    const auto check = [&](size_t i, const SizeFact& fact, const std::string& need, Shape sizes) {
-      const Axis& axis = axes_[i];
-      sizes.insert(sizes.begin(), equations[i].actual);
-      const std::string text = fmt::format("argument `{}` has size {{}} on axis {}, but {}",
-                                           function.parameter_names[axis.leaf], axis.position, need);
-      prologue.push_back({graph::CheckSize{fact, {context_.reporter.attributed(text), std::move(sizes)}},
-                          {},
-                          {},
-                          assumptions.reason_for(axis.written).value_or(axis.span)});
-    };
-    const auto is_known = [&](const Size& variable) { return defined.contains(variable.id()); };
-    std::vector<bool> is_checked(equations.size());
-    while (const auto solution = solve_one(equations, is_known)) {
-      const auto& [i, variable, value] = *solution;
-      const auto& [pattern, actual] = equations[i];
-      const std::optional<Size> factor = exact_div(pattern, variable);
-      const std::string need = factor && factor->constant()
-                                   ? "it must be a multiple of " + factor->to_string()
-                                   : "it must have the form " + context_.sizes.show(pattern);
-      for (const SizeFact& fact : {SizeFact::at_most(0, value),
-                                   SizeFact::equal(pattern.substitute({{variable.id(), value}}), actual)}) {
-        if (decide(fact) != Verdict::Proved) check(i, fact, need, {});
-      }
-      prologue.push_back({graph::LetSize{variable, value}, {}, {}, axes_[i].span});
-      defined.insert(variable.id());
-      is_checked[i] = true;
-    }
-    for (size_t i = 0; i < equations.size(); ++i) {
-      const auto& [pattern, actual] = equations[i];
-      for (const Size& variable : pattern.variables()) {
-        context_.reporter.span = axes_[i].span;
-        if (!is_known(variable)) refuse_undetermined(context_, context_.sizes.show(variable));
-      }
-      if (is_checked[i] || pattern == actual) continue;
-      const std::string name = pattern.constant() ? "" : ", which is " + context_.sizes.show(pattern);
-      check(i, SizeFact::equal(pattern, actual), "it must be {}" + name, {pattern});
-    }
-
-    std::vector<std::string> conditions = assumptions.conditions();
-    std::vector<graph::Node>& nodes = function.body.nodes;
-    const auto is_precondition = [&](const graph::Node& node) {
-      const auto* condition = std::get_if<graph::CheckSize>(&node.operation);
-      const auto is_ready = [&](const Size& size) { return std::ranges::all_of(size.variables(), is_known); };
-      return condition != nullptr && is_ready(condition->fact.size) &&
-             std::ranges::all_of(condition->message.sizes, is_ready);
-    };
-    for (const graph::Node& node : nodes | std::views::filter(is_precondition)) {
-      const auto& [size, relation] = std::get<graph::CheckSize>(node.operation).fact;
-      if (!assumptions.mentions(size, SizeKind::Hidden))
-        conditions.push_back(SizeFact{assumptions.as_written(size), relation}.to_string());
-      prologue.push_back(node);
-    }
-    std::erase_if(nodes, is_precondition);
-    nodes.insert(nodes.begin(), prologue.begin(), prologue.end());
-    return conditions.empty() ? "" : fmt::format(" where {}", fmt::join(conditions, ", "));
-  }
-
   const Closure closure_;
   const Purpose purpose_;
   Context& context_;
   Evaluator evaluator_{context_};
   std::vector<std::string> leaf_names_;
-  std::vector<Axis> axes_;
+  std::vector<ArgumentAxis> axes_;
   /// The leaf and the value of each parameter that is declared `int`.
   std::map<std::string, std::pair<size_t, Integer>, std::less<>> passed_sizes_;
 };

@@ -90,6 +90,7 @@ class Evaluator {
 
   // expressions.cpp
   Value evaluate(const syntax::Expr& expr);
+  Value evaluate_node(const syntax::Expr& expr);
   Value evaluate_truth(const syntax::Expr& expr);
   Value evaluate_logical(const syntax::Logical& node, syntax::Range range, bool wants_truth);
   void append_item(const syntax::Expr& item, std::vector<Value>& items);

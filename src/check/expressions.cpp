@@ -20,6 +20,14 @@ Evaluator::Step::Step(Evaluator& evaluator) : evaluator_(evaluator) {
 
 Value Evaluator::evaluate(const syntax::Expr& expr) {
   const Step step(*this);
+  Value value = evaluate_node(expr);
+  // Building a long tuple is many steps' work.
+  if (value.is<TuplePtr>() && expr.as<syntax::Name>() == nullptr)
+    steps_ += std::ssize(value.as_tuple()->items) / 4;
+  return value;
+}
+
+Value Evaluator::evaluate_node(const syntax::Expr& expr) {
   // Each case evaluates its operands first, and then points back at itself.
   const auto here = [&] { point_at(expr.range); };
   here();

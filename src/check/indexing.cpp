@@ -32,12 +32,21 @@ Size steps_between(const Size& start, const Size& stop, int64_t step) {
   return step > 0 ? ceil_div(stop - start, step) : ceil_div(start - stop, -step);
 }
 
+/// Keeps a bound such as `sys.maxsize` from overflowing the formulas for a slice.
+Value clamped(Context& context, const Value& bound) {
+  constexpr Integer beyond_any_axis = Integer{1} << 60;
+  if (const auto* number = bound.as<Integer>()) return std::clamp(*number, -beyond_any_axis, beyond_any_axis);
+  const auto* tensor = bound.as<Tensor>();
+  if (tensor == nullptr || !context.dtype(*tensor).is_integer() || context.dtype(*tensor).bits() < 64)
+    return bound;
+  const Value below[] = {cast(context, bound, i64, std::nullopt, true), beyond_any_axis};
+  const Value above[] = {apply(context, Primitive::Min, below, "clamp"), -beyond_any_axis};
+  return apply(context, Primitive::Max, above, "clamp");
+}
+
 /// A slice's bound, and whether it counts from the end.
 std::pair<Size, bool> bound_of(Context& context, const Value& value, const Size& extent) {
-  constexpr Integer beyond_any_axis = Integer{1} << 61;
-  const auto* number = value.as<Integer>();
-  const Size bound = context.size(
-      number != nullptr ? std::clamp(*number, -beyond_any_axis, beyond_any_axis) : value, "a slice's bound");
+  const Size bound = context.size(clamped(context, value), "a slice's bound");
   const Verdict is_negative = context.sizes.decide(SizeFact::less(bound, 0));
   if (is_negative != Verdict::Open) return {bound, is_negative == Verdict::Proved};
   // A formula in the arguments' sizes, such as `n - 1` or `-n`, is meant to have one sign. Any other bound

@@ -11,6 +11,8 @@ namespace {
 /// A loop is short if it has at most this many turns, and with the loops around it at most that many.
 constexpr int64_t short_loop = 8;
 constexpr int64_t short_nest = 64;
+/// So is one that adds nothing to the graph, and takes at most this many steps.
+constexpr int64_t short_computation = 100'000;
 
 }  // namespace
 
@@ -19,12 +21,13 @@ struct Evaluator::Iteration {
   syntax::Range range;
   std::optional<Size> length;  // Empty for `while`. Negative for some empty ranges.
   std::function<Value(const Size& count)> item;
+  bool is_over_tuple;
 };
 
 void Evaluator::execute_loop(const syntax::Loop& node, syntax::Range range) {
   Frame& frame = *frame_;
-  Iteration iteration{node, range, std::nullopt, nullptr};
   const Value source = node.target != nullptr ? evaluate(*node.source) : None{};
+  Iteration iteration{node, range, std::nullopt, nullptr, source.is<TuplePtr>()};
   point_at(node.source->range);
   if (const auto* stride = source.as<Stride>(); stride != nullptr && stride->is_range) {
     const Progression numbers = range_of(context, *stride);
@@ -45,7 +48,7 @@ void Evaluator::execute_loop(const syntax::Loop& node, syntax::Range range) {
     frame.slots = before;
     frame.types = types;
   };
-  if (!unroll(iteration, !source.is<TuplePtr>())) {
+  if (!unroll(iteration, !iteration.is_over_tuple)) {
     start_again();
     try {
       emit_loop(iteration);
@@ -70,18 +73,14 @@ void Evaluator::run_body(const Iteration& iteration, const Size& count) {
   (*frame_)[Frame::SkipsRest] = (*frame_)[Frame::LeavesLoop];
 }
 
-/// Gives up, part of the way through, if the number of turns is not known now or is too large. A loop that
-/// adds nothing to the graph counts as short.
+/// Gives up, part of the way through, if the number of turns is not known now or is too large.
 bool Evaluator::unroll(const Iteration& iteration, bool only_if_short) {
   Frame& frame = *frame_;
   const std::optional<int64_t> length = iteration.length ? iteration.length->constant() : std::nullopt;
-  if (iteration.length &&
-      (!length || (*length > max_unrolled && iteration.node.source->as<syntax::Call>() != nullptr)))
-    return false;
-  const Override copies(
-      unrolled_copies_,
-      std::min(unrolled_copies_ * std::clamp<int64_t>(length.value_or(short_loop), 1, short_nest),
-               short_nest + 1));
+  if (iteration.length && (!length || (*length > max_unrolled && !iteration.is_over_tuple))) return false;
+  const int64_t turns = std::clamp<int64_t>(length.value_or(short_loop), 1, short_nest);
+  const Override copies(unrolled_copies_, std::min(unrolled_copies_ * turns, short_nest + 1));
+  const int64_t last_step = steps_ + short_computation;
   const Builder::Checkpoint start = context.builder.checkpoint();
   for (int64_t count = 0;; ++count) {
     const Value leaves = frame[Frame::LeavesLoop];
@@ -94,7 +93,8 @@ bool Evaluator::unroll(const Iteration& iteration, bool only_if_short) {
       if (!*goes_on.as<bool>()) return true;
     }
     const bool is_short = length.value_or(count + 1) <= short_loop && unrolled_copies_ <= short_nest;
-    if (only_if_short && !is_short && context.builder.has_grown_since(start)) return false;
+    if (only_if_short && !is_short && (context.builder.has_grown_since(start) || steps_ > last_step))
+      return false;
     unless_skipping([&] { run_body(iteration, count); });
   }
 }

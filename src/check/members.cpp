@@ -100,6 +100,8 @@ Value Evaluator::attribute(const Value& object, std::string_view name) {
     }
     return foreign_object(path);
   }
+  if (frame_ != nullptr && frame_->closure.scope->is_library)
+    element_of(context, object);  // It wanted a tensor.
   context.fail(ErrorCode::UnknownName, fmt::format("{} has no attribute `{}`", context.show(object), name),
                suggestion(name, candidates, way_out));
 }

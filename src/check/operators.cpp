@@ -2,7 +2,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <limits>
 
+#include "check/builtins.h"
 #include "check/constants.h"
 #include "check/elementwise.h"
 #include "check/evaluator.h"
@@ -43,21 +45,26 @@ constexpr OperatorRule rules[] = {
     {Operator::LessEqual, Primitive::LessEqual, "compare"},
 };
 
-Value weakened(Value value, bool is_weak, const Context& context) {
+Value weakened(const Value& value, bool is_weak, Context& context) {
   const auto* tensor = value.as<Tensor>();
   if (tensor == nullptr || context.dtype(*tensor).is_bool()) return value;
-  return Tensor{tensor->id, tensor->imaginary, is_weak};
+  const Tensor result{tensor->id, tensor->imaginary, is_weak};
+  return is_weak ? as_python_number(context, result) : result;
 }
 
 Value power(Evaluator& evaluator, const Value& base, const Value& exponent) {
   Context& context = evaluator.context;
   const Value operands[] = {base, exponent};
   const auto [dtype, is_weak] = promote(context, operands, "raise to a power");
-  const double known = as_double(exponent).value_or(-1);
+  const double known = as_double(exponent).value_or(std::numeric_limits<double>::quiet_NaN());
   const bool is_small = known >= 0 && known <= max_multiplied_power && known == static_cast<int>(known);
   if (base.is<Size>() && exponent.is<Integer>() && is_small) {
     return element_count(Shape(static_cast<size_t>(known), *base.as<Size>()));
   }
+  // As NumPy does; both are correctly rounded.
+  if (dtype.is_float() && known == 0.5)
+    return apply(context, Primitive::Sqrt, {&base, 1}, "raise to a power");
+  if (dtype.is_float() && known == -1) return evaluator.binary(Operator::Div, 1.0, base);
   Value result;
   if (is_small || (exponent.is<Integer>() && !dtype.is_float())) {
     result =

@@ -40,6 +40,11 @@ Size Sizes::greatest(const Size& a, const Size& b) const {
   return proves(SizeFact::at_most(b, a)) ? a : proves(SizeFact::at_most(a, b)) ? b : max(a, b);
 }
 
+std::string Sizes::show(const Size& size) const {
+  const std::string text = assumptions_.as_written(size).to_string();
+  return text.find('?') == std::string::npos ? text : "?";
+}
+
 void Sizes::fail(const Complaint& complaint, std::string_view advice) const {
   std::string detail = complaint.detail.text;
   for (const Size& size : complaint.detail.sizes) detail.replace(detail.find("{}"), 2, show(size));

@@ -42,7 +42,8 @@ class Sizes {
   /// A new `?` with this value.
   Size forget(const Size& size);
 
-  std::string show(const Size& size) const { return assumptions_.as_written(size).to_string(); }
+  /// In the user's names. Whatever depends on a `?` is one too.
+  std::string show(const Size& size) const;
 
  private:
   [[noreturn]] void fail(const Complaint& complaint, std::string_view advice = {}) const;

@@ -208,8 +208,9 @@ Value Evaluator::branch(const Value& truth, syntax::Range range, const std::func
     Value value;
     try {
       value = side();
-    } catch (const Diagnostic&) {
-      context.want_flag(truth);  // The call may never take this side.
+    } catch (const Diagnostic& fault) {
+      // The call may never take this side, or may end a recursion by it.
+      fault.code() == ErrorCode::Limit ? context.want_constant(truth) : context.want_flag(truth);
       throw;
     }
     builder.close_region();

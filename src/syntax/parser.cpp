@@ -130,6 +130,7 @@ void Parser::declare(const Expr* target, Slots& slots) {
   const auto* name = target->as<Name>();
   if (name == nullptr)
     fail(target->range, "cannot assign to this", "assign to a name, an element or a tuple");
+  if (&slots == &scopes_[0].locals) return;  // A global has no slot.
   if (slots.try_emplace(name->text, scopes_.back().slots).second) ++scopes_.back().slots;
 }
 

@@ -12,8 +12,8 @@ Block Parser::module() {
   while (!at(TokenKind::End)) {
     if (!skip_main_block()) statement(body);
     uses_.clear();
+    tree_.slots = std::max(tree_.slots, std::exchange(scopes_[0].slots, 0));
   }
-  tree_.slots = scopes_[0].slots;
   return keep_all(body);
 }
 
