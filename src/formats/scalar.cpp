@@ -137,7 +137,7 @@ bool is_real(DType dtype) { return dtype.is_float() || dtype.is_integer() || dty
 
 std::string float_to_string(uint64_t code, DType dtype) {
   const double value = to_double(code, dtype);
-  const std::string exact = fmt::format("{}", value);
+  std::string exact = fmt::format("{}", value);
   for (int digits = 1; std::isfinite(value) && digits < std::ssize(exact); ++digits) {
     const std::string scientific = fmt::format("{:.{}e}", value, digits - 1);
     double rounded = 0;

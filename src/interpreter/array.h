@@ -67,7 +67,10 @@ class Array {
 
 /// Steps `index` to the next position in row-major order.
 inline void step_index(std::span<int64_t> index, const Extents& shape) {
-  for (size_t axis = index.size(); axis-- > 0 && ++index[axis] == shape[axis];) index[axis] = 0;
+  for (size_t axis = index.size(); axis-- > 0;) {
+    if (++index[axis] < shape[axis]) return;
+    index[axis] = 0;
+  }
 }
 
 /// A shape seen as [outer, length, inner] around one axis. The product of the other axes must not overflow.

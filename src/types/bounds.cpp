@@ -79,9 +79,8 @@ class Prover {
   }
 
   bool by_fact(const Size& goal, int facts) {
-    for (size_t i = 0; i < facts_.size();
-         ++i) {  // NOLINT(modernize-loop-convert): cases add facts meanwhile.
-      const Size fact = facts_[i];
+    // A copy, since the cases of a proof add facts meanwhile.
+    for (const Size& fact : std::vector(facts_)) {
       for (const Term& known : fact.terms()) {
         if (known.factors.empty()) continue;
         for (const Term& wanted : goal.terms()) {

@@ -45,7 +45,8 @@ TEST(DTypeTest, ParsesOtherSystemsSpellings) {
     const Spellings& spellings = dtype.row()->spellings;
     for (const std::string_view name :
          {dtype.name(), spellings.numpy, spellings.safetensors, spellings.onnx}) {
-      if (!name.empty()) EXPECT_EQ(DType::parse(name), dtype) << name;
+      if (name.empty()) continue;
+      EXPECT_EQ(DType::parse(name), dtype) << name;
     }
   }
   EXPECT_EQ(DType::parse("torch.bfloat16"), bf16);
