@@ -86,3 +86,14 @@ def add_first(x, y):
 
 def test_two_empty_slices_broadcast(run):
     assert run(add_first, np.zeros(0), np.zeros(0)).shape == (0,)
+
+
+@ny.kernel
+def spread_remainder(x, number):
+    remainders = ny.broadcast_to(ny.i64(number), x.shape) % ny.i64(x.shape[0])
+    return ny.take(x, remainders), ny.take(x, ny.i64(x) % x.shape[0]), ny.sum(remainders)
+
+
+def test_a_loop_of_no_turns_has_no_faults(run):
+    assert run(spread_remainder, np.broadcast_to(2.0, 5), 7)[2] == 10
+    assert [each.shape for each in run(spread_remainder, np.broadcast_to(2.0, 0), 7)] == [(0,), (0,), ()]

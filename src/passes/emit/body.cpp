@@ -18,6 +18,9 @@ bool Body::waits_for(const Expr& expr, const std::set<VariableId>& axes) const {
 Body Body::without(std::set<VariableId> axes) const {
   Body body = *this;
   Vector point;
+  for (const plan::Axis& axis : stage_->axes) {
+    if (axes.contains(axis.variable.id())) body.skipped_points_ = body.skipped_points_ * axis.extent;
+  }
   for (size_t i = 0; i < values_.size(); ++i) {
     const Expr& expr = stage_->body[i];
     if (values_[i]) continue;
@@ -27,6 +30,7 @@ Body Body::without(std::set<VariableId> axes) const {
       axes.insert(expr.variable.id());
     }
   }
+  body.skipped_points_ = 1;
   return body;
 }
 
@@ -46,7 +50,7 @@ Body Body::at(Vector vector) const {
 
 void Body::report(Value faults, const Vector& vector, int64_t status) const {
   if (vector.count && faults.lanes() > 1) faults = faults & vector.mask(i32);
-  frame_->status.set(select(any(faults), status, frame_->status.get()));
+  frame_->status.set(select(any(faults) & (frame_->size(skipped_points_) > 0), status, frame_->status.get()));
 }
 
 Value Body::position(const Expr& expr, Vector& vector) const {

@@ -31,6 +31,7 @@ class Body {
   Frame* frame_;
   const plan::Stage* stage_;
   std::vector<Value> values_;
+  Size skipped_points_ = 1;  // Of the loops that `without` is lifting values from. If none, nothing faults.
 };
 
 }  // namespace nybble::emit

@@ -36,8 +36,11 @@ Shape read_strides(Planning& planning, const CallTensor& tensor, const Shape& sh
 
     // Strides 2 and -1 come from complex parts, pairs and reversals, which shuffles serve well.
     const Shape usual = previous ? Shape{strides[*previous] * shape[*previous]} : Shape{1, 0, -1, 2};
-    const auto match = std::ranges::find_if(
-        usual, [&](const Size& candidate) { return classes.holds(SizeFact::equal(stride, candidate)); });
+    const auto match = std::ranges::find_if(usual, [&](const Size& candidate) {
+      // A load with no stride leaves its loop, so there must be an element to load.
+      return classes.holds(SizeFact::equal(stride, candidate)) &&
+             (candidate != 0 || classes.holds(SizeFact::less(0, shape[axis])));
+    });
     if (match != usual.end()) {
       stride = *match;
     } else if (previous) {
