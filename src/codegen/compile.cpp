@@ -1,7 +1,6 @@
 #include <llvm/Analysis/TargetTransformInfo.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
-#include <llvm/IR/PassTimingInfo.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/Pass.h>
 #include <llvm/Support/raw_ostream.h>
@@ -43,7 +42,6 @@ std::string compile(const tile::Program& program, const std::string& symbol,
     throw InternalError("LLVM cannot write code for " + program.target.cpu);
   }
   passes.run(module);
-  if (getenv("TP")) llvm::reportAndResetTimings();
   if (!file_type) module.print(stream, nullptr);
   return output.str().str();
 }

@@ -42,7 +42,7 @@ const llvm::Target& back_end(Family family) {
     // spills, and neither pass makes a measured kernel faster. Without them compiling takes a third less
     // time.
     const char* options[] = {"nybble", "-disable-lsr", "-disable-post-ra"};
-    llvm::cl::ParseCommandLineOptions(std::size(options), options, "", nullptr, nullptr, "LO");
+    llvm::cl::ParseCommandLineOptions(std::size(options), options);
     return true;
   }();
   std::string error;

@@ -129,7 +129,6 @@ struct Lanes {
 struct Prefetch {
   BufferId buffer;
   Size offset;
-  int64_t bits;  // For each step of the last axis.
 };
 
 struct Stage {

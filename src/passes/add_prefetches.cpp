@@ -43,8 +43,8 @@ void add_to_kernel(Planning& planning, plan::Kernel& kernel) {
       if (!offset.mentions(begin.id()) || !std::ranges::all_of(stage.body, is_known)) continue;
       if (offset.coefficient_of(stage.axes.back().variable.id()) != Size(1)) continue;
       done.insert(expr.access.buffer);
-      longest.prefetches.push_back({expr.access.buffer, offset.substitute(next_tile) + flat_position(longest),
-                                    int64_t{8} * expr.dtype.bytes()});
+      longest.prefetches.push_back(
+          {expr.access.buffer, offset.substitute(next_tile) + flat_position(longest)});
     }
   }
 }

@@ -152,6 +152,14 @@ bool store_together(Frame& frame, const Vector& vector, std::span<const Write> w
   return true;
 }
 
+void prefetch_run(Frame& frame, plan::BufferId buffer, const Size& start, int64_t elements) {
+  constexpr int64_t cache_line = 64;
+  const Value address = frame.address(buffer, start);
+  for (int64_t byte = 0; byte < elements * frame.plan[buffer].dtype.bytes(); byte += cache_line) {
+    frame.builder.effect(tile::Op::Prefetch, {{offset(address, byte)}});
+  }
+}
+
 void scatter(Frame& frame, const Vector& vector, const Write& write) {
   const Size position = frame.plan.offset_of(write.store->access);
   const Value value = write.value.spread(vector.lanes);
@@ -177,12 +185,23 @@ std::optional<Size> start_of_run(const Vector& vector, const Size& position, int
 }
 
 void prefetch(Frame& frame, const Vector& vector, const plan::Stage& stage) {
-  constexpr int64_t cache_line = 64;
   for (const plan::Prefetch& hint : stage.prefetches) {
-    const Value start = frame.address(hint.buffer, at_first(vector, hint.offset));
-    for (int64_t byte = 0; 8 * byte < hint.bits * vector.lanes; byte += cache_line) {
-      frame.builder.effect(tile::Op::Prefetch, {{offset(start, byte)}});
-    }
+    prefetch_run(frame, hint.buffer, at_first(vector, hint.offset), vector.lanes);
+  }
+}
+
+void prefetch_ahead(Frame& frame, const Vector& vector, const plan::Stage& stage, const Substitution& ahead) {
+  if (std::ranges::any_of(stage.body, [](const plan::Expr& expr) { return expr.variable != 0; })) return;
+  for (const plan::Expr& expr : stage.body) {
+    if (expr.kind != plan::Expr::Kind::Load ||
+        frame.plan[expr.access.buffer].storage == plan::Storage::Scratch)
+      continue;
+    const Size position = frame.plan.offset_of(expr.access);
+    const std::optional<Pattern> pattern = pattern_of(vector, position);
+    if (!pattern || !is_compact(*pattern) || is_uniform(*pattern) || position.substitute(ahead) == position)
+      continue;
+    prefetch_run(frame, expr.access.buffer, at_first(vector, position.substitute(ahead)),
+                 std::ranges::max(*pattern) + 1);
   }
 }
 

@@ -32,6 +32,9 @@ std::optional<Size> start_of_run(const Vector& vector, const Size& position, int
 /// Gives the stage's hints, one for each cache line that the vector's lanes stand for.
 void prefetch(Frame& frame, const Vector& vector, const plan::Stage& stage);
 
+/// Asks for what the stage would load for this vector if its axes had other values.
+void prefetch_ahead(Frame& frame, const Vector& vector, const plan::Stage& stage, const Substitution& ahead);
+
 struct Write {
   const plan::Store* store;
   Value value;

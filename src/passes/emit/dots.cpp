@@ -188,13 +188,6 @@ class Dots {
     return task_.target.fuses ? builder_.map(Primitive::Fma, {term, scales, total}) : total + term * scales;
   }
 
-  void prefetch(const Size& line, const Vector& vector) const {
-    const int64_t bits = streamed_.bits;
-    for (int64_t bit = 0; bit < bits * chunk_; bit += 512) {
-      prefetch_at(task_, streamed_.stage, line, vector.first + (8 * prefetch_bytes + bit) / bits);
-    }
-  }
-
   void multiply(Value first, Value line) const {
     task_.bind(streamed_.lines().variable, first + line);
     const auto chains = static_cast<size_t>(std::max<int64_t>(1, most_chains / product_.held_tile));
@@ -206,7 +199,9 @@ class Dots {
 
     const Body body = Body(task_, streamed_.stage).without({streamed_.depth().variable.id()});
     along_depth(streamed_, [&](const Vector& vector, Value chunk) {
-      prefetch(streamed_.lines().variable, vector);
+      const Size& depth = streamed_.depth().variable;
+      prefetch_ahead(task_, vector, streamed_.stage,
+                     {{depth.id(), depth + 8 * prefetch_bytes / std::bit_ceil<unsigned>(streamed_.bits)}});
       const Value nibbles = order_ == in_order_ ? Value{} : nibbles_at(vector);
       const Value words = (nibbles ? formats::look_up_scrambled(task_.target, table(), nibbles)
                                    : factor_at(body, streamed_.stage, vector))

@@ -41,17 +41,6 @@ void decode_line(Task& task, const plan::Stage& stage, Value line, const Size& f
   });
 }
 
-void prefetch_at(Task& task, const plan::Stage& stage, const Size& line, const Size& position) {
-  if (std::ranges::any_of(stage.body, [](const plan::Expr& expr) { return expr.variable != 0; })) return;
-  const Substitution point{{stage.axes.end()[-2].variable.id(), line},
-                           {stage.axes.back().variable.id(), position}};
-  for (const plan::Expr& expr : stage.body) {
-    if (expr.kind != plan::Expr::Kind::Load || expr.access.index.empty()) continue;
-    const Size offset = task.plan.offset_of(expr.access).substitute(point);
-    task.builder.effect(tile::Op::Prefetch, {{task.address(expr.access.buffer, offset)}});
-  }
-}
-
 Value sum_address(Task& task, Value streamed_line, Value held_line) {
   const plan::Product& product = task.kernel.product.value();
   const Shape& strides = task.plan[product.sums].strides.value();

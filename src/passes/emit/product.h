@@ -19,9 +19,6 @@ Value factor_at(const Body& body, const plan::Stage& stage, const Vector& vector
 void decode_line(Task& task, const plan::Stage& stage, Value line, const Size& first, const Size& length,
                  int lanes, Value to);
 
-/// Asks for the memory that a stage will read at one point.
-void prefetch_at(Task& task, const plan::Stage& stage, const Size& line, const Size& position);
-
 /// The address of a sum, by its lines within the tile.
 Value sum_address(Task& task, Value streamed_line, Value held_line);
 
