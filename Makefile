@@ -5,8 +5,8 @@ PYTHON ?= python3
 # Options for `make bench`, such as BENCH="--rows softmax --peers torch".
 BENCH ?=
 
-BUILD_PACKAGES := ca-certificates ccache clang-22 cmake g++ libcli11-dev libfmt-dev libgtest-dev libzstd-dev \
-	lld-22 llvm-22-dev ninja-build nlohmann-json3-dev python3-dev python3-venv zlib1g-dev
+BUILD_PACKAGES := ca-certificates ccache clang-22 cmake g++ libcli11-dev libfmt-dev libgtest-dev libyaml-dev \
+	libzstd-dev lld-22 llvm-22-dev ninja-build nlohmann-json3-dev python3-dev python3-venv zlib1g-dev
 LINT_PACKAGES := clang-format-22 clang-tidy-22
 BENCH_PACKAGES := libjemalloc2
 

@@ -6,7 +6,7 @@ set(CMAKE_INSTALL_RPATH $ORIGIN)
 
 add_library(nybble SHARED $<TARGET_OBJECTS:api_objects>)
 target_include_directories(nybble PUBLIC include)
-target_link_libraries(nybble PUBLIC dlpack PRIVATE api)
+target_link_libraries(nybble PUBLIC dlpack PRIVATE ${nybble_components})
 # All objects go in, since archives would leave out what only users call.
 foreach(component IN LISTS nybble_components)
   if(NOT component STREQUAL api)
