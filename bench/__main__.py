@@ -3,19 +3,20 @@
 import argparse
 import contextlib
 import os
+import pkgutil
 import platform
 import re
 from pathlib import Path
 
 from bench import worker
 from bench.compare import Race
-from bench.libraries import MEMORY, NYBBLE, PEERS
+from bench.libraries import AVX2, MEMORY, NYBBLE, PEERS
 from bench.report import Report
+from bench.sections import SECTIONS
 from bench.workloads import WORKLOADS
 
 ROWS = [name for name, workload in WORKLOADS.items() if workload.goals]
-SIZES = list(dict.fromkeys(size for workload in WORKLOADS.values() for size in workload.goals))
-SECTIONS = [*SIZES, "odd", "overheads"]
+YARDSTICKS = [MEMORY, AVX2] if platform.machine() == "x86_64" else [MEMORY]
 
 
 def parse_options() -> argparse.Namespace:
@@ -23,8 +24,8 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m bench", description=__doc__)
     for flag, choices, count in [
         ("rows", ROWS, "+"),
-        ("sizes", SECTIONS, "+"),
-        ("peers", [*PEERS, MEMORY], "*"),
+        ("sections", list(SECTIONS), "+"),
+        ("peers", [*PEERS, *YARDSTICKS], "*"),
     ]:
         described = ", ".join(choices) + ("; with none, only nybble is timed" if count == "*" else "")
         parser.add_argument(
@@ -33,6 +34,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--threads", type=int, choices=range(1, cpus + 1), default=cpus, metavar="N")
     parser.add_argument("--rounds", type=int, choices=range(1, 100), default=3, metavar="N")
     parser.add_argument("--seconds", type=float, default=0.1, help="for one variant in one round")
+    parser.add_argument("--markdown", type=Path, default="build/benchmark.md", metavar="FILE")
     return parser.parse_args()
 
 
@@ -47,21 +49,17 @@ def main() -> int:
     worker.level_the_field(options.threads)
     with contextlib.ExitStack() as stack:
         workers = {name: stack.enter_context(worker.Worker(name)) for name in [NYBBLE, *options.peers]}
-        print(f"{cpu_name()}, {options.threads} threads, target {os.environ.get('NYBBLE_CPU', 'native')}")
-        print(f"Load average {os.getloadavg()[0]:.1f} at the start; other work spoils the figures")
-        print(", ".join(f"{name} {w.run(worker.version)}" for name, w in workers.items()))
-        report = Report(Race(workers, options.rounds, options.seconds))
-        for section in options.sizes:
-            if section == "odd":
-                report.odd_sizes(workloads)
-            elif section == "overheads":
-                report.call_overhead()
-                report.first_call()
-                report.allocations(workloads)
-            else:
-                report.throughput(workloads, section)
-    if report.verdicts:
-        print(f"\n{sum(report.verdicts)} of {len(report.verdicts)} targets met.")
+        markdown = stack.enter_context(options.markdown.open("w"))
+        report = Report(Race(workers, options.rounds, options.seconds), workloads, markdown)
+        report.note(
+            f"{cpu_name()}, {options.threads} threads, target {os.environ.get('NYBBLE_CPU', 'native')}."
+        )
+        print(f"Load average {os.getloadavg()[0]:.1f} at the start; other work spoils the figures.")
+        for section in options.sections:
+            pkgutil.resolve_name(SECTIONS[section])(report)
+        if report.verdicts:
+            report.note(f"\n{sum(report.verdicts)} of {len(report.verdicts)} targets met.")
+    print(f"The same in Markdown: {options.markdown}")
     return int(report.nybble_failed)
 
 

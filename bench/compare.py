@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bench import worker
-from bench.libraries import MEMORY, NYBBLE
+from bench.libraries import AVX2, MEMORY, NYBBLE, PEERS
 from bench.workloads import Array, Case, Workload
 
 CONTENDER_MARGIN = 4  # A peer this many times slower than the fastest is not timed again.
@@ -17,6 +17,7 @@ class Timings:
     """Seconds a call."""
 
     nybble: float | None = None
+    avx2: float | None = None
     peers: dict[str, float] = field(default_factory=dict)
     memory: float | None = None
     faults: dict[str, str] = field(default_factory=dict)
@@ -53,7 +54,7 @@ class Race:
         best: dict[str, float] = {}
         for _ in range(self.rounds):
             for variant, library in libraries.items():
-                is_peer = library not in (NYBBLE, MEMORY)
+                is_peer = library in PEERS
                 if is_peer and best.get(variant, 0) > CONTENDER_MARGIN * min(
                     timings.peers.values(), default=np.inf
                 ):
@@ -62,7 +63,7 @@ class Race:
                 best[variant] = min(best.get(variant, np.inf), seconds)
                 if is_peer:
                     timings.peers[variant] = best[variant]
-        timings.nybble = best.get(NYBBLE)
+        timings.nybble, timings.avx2 = best.get(NYBBLE), best.get(AVX2)
         timings.memory = min((best[v] for v in best if libraries[v] == MEMORY), default=None)
         return timings
 

@@ -22,6 +22,7 @@ Result = TypeVar("Result")
 SAMPLED_ROWS = 64
 LEAST_SAMPLES, ENOUGH_SAMPLES = 3, 15
 LEAST_SAMPLE_SECONDS = 1e-4
+SLOW_CALL_SECONDS = 0.05  # Such a call gains nothing from warm caches, so its first runs count too.
 POOL_SPIN_SECONDS = 0.02
 
 _library: Library
@@ -96,13 +97,16 @@ def _seconds_per_call(call: Callable[[], Any], repeats: int = 1) -> float:
 
 
 def measure(variant: str, budget: float) -> float:
-    """The median time of a prepared call, with the allocation and release of its result."""
-    call = _calls[variant]
+    return median_seconds(_calls[variant], budget)
+
+
+def median_seconds(call: Callable[[], Any], budget: float) -> float:
+    """Of a call, with the allocation and release of its result."""
     gc.disable()
-    _seconds_per_call(call)
-    repeats = max(int(LEAST_SAMPLE_SECONDS / _seconds_per_call(call)), 1)
-    samples: list[float] = []
-    spent = 0.0
+    warming = [_seconds_per_call(call) for _ in range(2)]
+    repeats = max(int(LEAST_SAMPLE_SECONDS / warming[-1]), 1)
+    samples = warming if min(warming) > SLOW_CALL_SECONDS else []
+    spent = sum(samples)
     while len(samples) < LEAST_SAMPLES or spent < budget * (1 if len(samples) >= ENOUGH_SAMPLES else 2):
         samples.append(_seconds_per_call(call, repeats))
         spent += samples[-1] * repeats

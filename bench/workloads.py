@@ -53,6 +53,7 @@ class Workload:
     """Of the relative L2 error."""
     goals: Mapping[str, tuple[Case, float]]
     """For each size, by name: the case, and how many times faster than the fastest peer nybble should be."""
+    family: str = "dense"
 
 
 LARGE, SMALL = Case((4096, 4096)), Case((256, 1024))

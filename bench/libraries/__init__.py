@@ -14,6 +14,7 @@ Function = Callable[..., Any]
 NYBBLE = "nybble"
 PEERS = ("torch", "jax", "numba", "numpy")
 MEMORY = "memory"
+AVX2 = "avx2"
 
 
 def _bind_arrays(function: Function, inputs: Sequence[Any]) -> Callable[[], Any]:

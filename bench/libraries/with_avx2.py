@@ -1,0 +1,14 @@
+"""nybble again, compiling for a CPU without AVX-512."""
+
+import dataclasses
+import os
+
+from bench.libraries import AVX2, NYBBLE, with_nybble
+
+os.environ["NYBBLE_CPU"] = "x86-64-v3"
+
+LIBRARY = dataclasses.replace(
+    with_nybble.LIBRARY,
+    version="is nybble under NYBBLE_CPU=x86-64-v3",
+    implementations=lambda workload: {AVX2: with_nybble.implementations(workload)[NYBBLE]},
+)

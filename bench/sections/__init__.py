@@ -1,0 +1,9 @@
+"""The parts of the benchmark, in the order that they run. Each is a function of a `Report`."""
+
+SECTIONS = {
+    "large": "bench.sections.throughput:large",
+    "small": "bench.sections.throughput:small",
+    "transposed": "bench.sections.throughput:transposed",
+    "odd": "bench.sections.ratios:odd_sizes",
+    "overheads": "bench.sections.overheads:run",
+}

@@ -1,0 +1,78 @@
+"""Each workload's time in nybble and in its peers."""
+
+import statistics
+from collections import defaultdict
+
+from bench.compare import Timings
+from bench.libraries import NYBBLE, PEERS
+from bench.report import Report, duration
+
+COLUMNS = {
+    "torch": ["torch eager", "torch compiled", "torch by hand"],
+    "jax": ["jax", "jax by hand"],
+}
+AVX2_LIMIT = 2.5
+AVX2_HEADING = f"x86-64-v3 over native (limit {AVX2_LIMIT}x)"
+
+
+def column_time(timings: Timings, column: str) -> float | None:
+    """A variant such as "ggml (repacked)" shares the column of "ggml", which shows the faster."""
+    return min((t for variant, t in timings.peers.items() if variant.split(" (")[0] == column), default=None)
+
+
+def throughput(report: Report, size: str, title: str) -> None:
+    workloads = [workload for workload in report.workloads if size in workload.goals]
+    if not workloads:
+        return
+    report.name_versions(report.race)
+    peers = [
+        v for library in PEERS if library in report.race.workers for v in COLUMNS.get(library, [library])
+    ]
+    in_full = report.text_table(title, ["", NYBBLE, *peers, "memory", "lead", "target", "", "v3/native", ""])
+    in_short = report.markdown_table(
+        title, ["Row", "Size", NYBBLE, "Fastest peer", "Its time", "Lead", "Target", AVX2_HEADING]
+    )
+    leads = defaultdict(list)
+    for workload in workloads:
+        case, target = workload.goals[size]
+        timings = report.timings(report.race, workload, case)
+        fastest = min(timings.peers, key=timings.peers.__getitem__, default="-")
+        lead = verdict = slowdown = slowdown_verdict = ""
+        if timings.nybble and timings.peers:
+            ratio = timings.peers[fastest] / timings.nybble
+            leads[workload.family].append(ratio)
+            lead, verdict = f"{ratio:.2f}x", report.verdict(ratio >= target)
+        if timings.nybble and timings.avx2:
+            ratio = timings.avx2 / timings.nybble
+            slowdown, slowdown_verdict = f"{ratio:.2f}x", report.verdict(ratio <= AVX2_LIMIT)
+        times = [timings.nybble, *(column_time(timings, peer) for peer in peers), timings.memory]
+        in_full(
+            workload.name, *map(duration, times), lead, f"{target:g}x", verdict, slowdown, slowdown_verdict
+        )
+        in_short(
+            f"`{workload.name}`",
+            str(case),
+            duration(timings.nybble),
+            fastest,
+            duration(timings.peers.get(fastest)),
+            lead,
+            f"{target:g}x {verdict}",
+            f"{slowdown} {slowdown_verdict}",
+        )
+    if len(leads) > 1:
+        leads["in all"] = [lead for family in leads.values() for lead in family]
+    if leads:
+        means = (f"{statistics.geometric_mean(v):.2f}x {k} ({len(v)} rows)" for k, v in leads.items())
+        report.note(f"Geometric mean of the lead over the fastest peer: {', '.join(means)}.")
+
+
+def large(report: Report) -> None:
+    throughput(report, "large", "Large")
+
+
+def small(report: Report) -> None:
+    throughput(report, "small", "In cache")
+
+
+def transposed(report: Report) -> None:
+    throughput(report, "transposed", "Transposed")
