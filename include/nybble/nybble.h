@@ -7,5 +7,6 @@
 #include "nybble/error.h"
 #include "nybble/kernel.h"
 #include "nybble/process.h"
+#include "nybble/quantized.h"
 #include "nybble/tensor.h"
 #include "nybble/value.h"

@@ -11,6 +11,7 @@
 #include "nybble/dlpack.h"
 #include "nybble/error.h"
 #include "nybble/kernel.h"
+#include "nybble/quantized.h"
 
 namespace nybble::python {
 
@@ -22,6 +23,12 @@ enum class Framework : uint8_t { Other, NumPy, Torch, Jax };
 /// `ny.Tensor`. It passes on its framework, so a chain of calls through FP6 ends in the caller's type.
 struct HostTensor {
   Tensor tensor;
+  Framework framework;
+};
+
+/// `ny.Quantized`. Its tensors own their memory.
+struct HostQuantized {
+  Quantized quantized;
   Framework framework;
 };
 
@@ -105,6 +112,7 @@ const Kernel* kernel_of(nb::handle object);
 
 void bind_dtypes(nb::module_& module);
 void bind_tensors(nb::module_& module);
+void bind_quantized(nb::module_& module);
 void bind_kernels(nb::module_& module);
 
 }  // namespace nybble::python

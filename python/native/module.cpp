@@ -12,6 +12,7 @@ NB_MODULE(_native, module) {
   bind_dtypes(module);
   bind_constants(module);
   bind_tensors(module);
+  bind_quantized(module);
   bind_kernels(module);
 
   module.def("statistics", [] {

@@ -39,6 +39,8 @@ nb::object tensor_to_python(const Tensor& tensor, Framework framework) {
 }
 
 nb::object tuple_to_python(const Tuple& tuple, Framework framework, nb::handle out) {
+  if (Quantized::is(tuple))
+    return out.is_none() ? nb::cast(HostQuantized{Quantized(tuple), framework}) : nb::borrow(out);
   nb::list items;
   for (size_t i = 0; i < tuple.items.size(); i++) {
     items.append(to_python(tuple.items[i], framework, out.is_none() ? nb::borrow(out) : nb::object(out[i])));
@@ -86,6 +88,11 @@ Value Importer::convert(nb::handle object, bool must_own, int depth) {
     if (role_ == Role::Out) call_hook("mark_written", object);
     note(Framework::Torch);
     return std::move(*tensor);
+  }
+  if (nb::isinstance<HostQuantized>(object)) {
+    const auto& host = nb::cast<const HostQuantized&>(object);
+    note(host.framework);
+    return host.quantized.value();
   }
   if (nb::isinstance<DType>(object)) return nb::cast<DType>(object);
   if (nb::isinstance<HostTensor>(object)) {

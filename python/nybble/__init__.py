@@ -19,11 +19,13 @@ from ._native import (
     Error,
     FileError,
     InternalError,
+    Quantized,
     Tensor,
     release_cached_memory,
     set_thread_count,
     thread_count,
 )
+from ._quantized import QuantizedType
 from ._statistics import Statistics, statistics
 
 __version__ = "0.1.0"
@@ -38,6 +40,8 @@ __all__ = [
     "InternalError",
     "Kernel",
     "Module",
+    "Quantized",
+    "QuantizedType",
     "Statistics",
     "Tensor",
     "TensorType",

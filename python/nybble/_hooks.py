@@ -14,10 +14,30 @@ import numpy as np
 from . import _dtypes, _native
 from ._dtypes import TensorType, TypeVar
 from ._kernel import library_kernel
-from ._native import CallError, Constant, DType, Error, Framework, Role, Tensor
+from ._native import CallError, Constant, DType, Error, Framework, Quantized, Role, Tensor
+from ._quantized import (
+    QuantizedType,
+    quantized_item,
+    quantized_matmul,
+    quantized_reduce,
+    quantized_repr,
+    quantized_rmatmul,
+    quantized_transpose,
+    quantized_type,
+)
 from ._records import is_record_class, make_record, record_type
 
-__all__ = ["make_record", "record_type"]
+__all__ = [
+    "make_record",
+    "quantized_item",
+    "quantized_matmul",
+    "quantized_reduce",
+    "quantized_repr",
+    "quantized_rmatmul",
+    "quantized_transpose",
+    "quantized_type",
+    "record_type",
+]
 
 tensor_type = TensorType.of
 
@@ -57,6 +77,10 @@ def _compile_time_value(value: Any) -> object:
         return Constant.dtype_variable(value.name)
     if isinstance(value, TensorType):
         return Constant.tensor_type(value.element, [_axis(axis) for axis in value.axes])
+    if value is Quantized:
+        return Constant.record_class(Quantized._record())
+    if isinstance(value, QuantizedType):
+        return Quantized._type(value.format, [_axis(axis) for axis in value.axes])
     if is_record_class(value):
         return Constant.record_class(record_type(value))
     if isinstance(value, types.ModuleType) and value.__name__ in ("nybble", "math", "typing"):

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "api/known.h"
+#include "check/quantized.h"
 #include "nybble/error.h"
 
 namespace nybble {
@@ -50,6 +52,14 @@ bool may_overlap(const Tensor& a, const Tensor& b) {
          std::less()(second.data(), first.data() + first.size());
 }
 
+bool has_format_of(const Tuple* given, const check::Tuple& quantized) {
+  const auto agree = [&](size_t field) {
+    return is_same(known_argument(given->items.at(field)), quantized.items[field]);
+  };
+  return given && given->record.get() == quantized.record && agree(check::quantized_field::format) &&
+         agree(check::quantized_field::layout);
+}
+
 }  // namespace
 
 Destinations::Destinations(const Value& out, const check::Instance& instance, const Leaves& arguments,
@@ -63,6 +73,8 @@ Destinations::Destinations(const Value& out, const check::Instance& instance, co
 void Destinations::match(const Value& out, const check::Known& result) {
   if (const auto* tuple = std::get_if<check::Tuple>(&result.value)) {
     const auto* given = out.as<Tuple>();
+    if (is_quantized(tuple) && !out.is_none() && !has_format_of(given, *tuple))
+      refuse(&out, "must be a Quantized with the result's format and axis");
     if (!out.is_none() && (!given || given->items.size() != tuple->items.size())) {
       refuse(&out,
              fmt::format("is {}, but the result is a tuple of {}", out.description(), tuple->items.size()));

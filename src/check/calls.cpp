@@ -7,6 +7,7 @@
 #include "check/elementwise.h"
 #include "check/evaluator.h"
 #include "check/promote.h"
+#include "check/quantized.h"
 
 namespace nybble::check {
 namespace {
@@ -209,6 +210,8 @@ Value Evaluator::construct(const std::shared_ptr<const RecordClass>& record, con
 
 Value Evaluator::call(const Value& callee, Arguments arguments) {
   if (const auto* closure = callee.as<Closure>()) return call_closure(*closure, std::move(arguments));
+  if (same(callee, quantized_class()))
+    return call(library_member("_quantized_from_parts").value(), std::move(arguments));
   if (const auto* record = callee.as<std::shared_ptr<const RecordClass>>())
     return construct(*record, arguments);
   if (const auto* method = callee.as<Method>()) {
@@ -225,7 +228,7 @@ Value Evaluator::call(const Value& callee, Arguments arguments) {
       if (std::ranges::count(arguments, field, &Argument::keyword) == 0)
         arguments.push_back({field, old.items[i]});
     }
-    return call(function, std::move(arguments));
+    return construct(old.record, arguments);
   }
   if (const auto* object = callee.as<std::shared_ptr<const Foreign>>()) {
     const std::string name = (*object)->path.substr((*object)->path.rfind('.') + 1);

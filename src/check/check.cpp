@@ -70,7 +70,7 @@ Callable define_function(SourceFile source, const std::map<std::string, Known>& 
 std::vector<std::string> library_names() { return Library::get().function_names(); }
 
 Callable library_function(std::string_view name) {
-  std::shared_ptr<const Scope> scope = name.starts_with('_') ? nullptr : Library::get().owner_of(name);
+  std::shared_ptr<const Scope> scope = Library::get().owner_of(name);
   const auto* definition = scope ? scope->find(name)->as<syntax::Define>() : nullptr;
   if (definition == nullptr) return nullptr;
   return std::make_shared<const Definition>(Definition{std::move(scope), definition->function});

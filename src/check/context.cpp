@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include "check/builtins.h"
+#include "check/constants.h"
 #include "check/declared.h"
+#include "check/quantized.h"
 #include "formats/scalar.h"
 #include "syntax/tree.h"
 
@@ -25,7 +27,16 @@ std::string show_tensor(const Context& context, const Tensor& tensor) {
   return shape.empty() ? text : text + "]";
 }
 
+std::string show_quantized(const Context& context, const Tensor& extent, const Value& format) {
+  std::string text = "Quantized[" + to_string(to_known(format).value_or(Known{}));
+  const Shape& shape = context.shape(extent);
+  for (size_t axis = 0; axis + 1 < shape.size(); ++axis) text += ", " + context.sizes.show(shape[axis]);
+  return text + "]";
+}
+
 std::string show_tuple(const Context& context, const TupleData& tuple) {
+  if (const auto* extent = is_quantized(&tuple) ? tuple.items[quantized_field::extent].as<Tensor>() : nullptr)
+    return show_quantized(context, *extent, tuple.items[quantized_field::format]);
   if (!tuple.record) return "(" + context.show(tuple.items, ", ") + (tuple.items.size() == 1 ? ",)" : ")");
   std::string text = tuple.record->name + "(";
   for (size_t i = 0; i < tuple.items.size(); ++i) {

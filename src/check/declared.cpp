@@ -8,6 +8,7 @@
 #include "check/constants.h"
 #include "check/movement.h"
 #include "check/promote.h"
+#include "check/quantized.h"
 #include "syntax/parse.h"
 
 namespace nybble::check {
@@ -33,6 +34,36 @@ DeclaredAxis declared_axis(const Context& context, const Known& axis) {
   return {AxisKind::Formula, to_string(*number)};
 }
 
+Declared declared_known(const Context& context, const Known& annotation);
+
+Declared declared_quantized(const Context& context, const Tuple& fields) {
+  Declared type{.kind = Kind::Tuple, .record = fields.record};
+  for (const Known& field : fields.items) {
+    const bool is_tensor =
+        type.items.size() < quantized_field::format && !std::holds_alternative<None>(field.value);
+    type.items.push_back(is_tensor ? declared_known(context, field)
+                                   : Declared{.kind = Kind::Constant, .constant = field});
+  }
+  if (type.items[quantized_field::extent].kind != Kind::Tensor) {
+    context.fail(ErrorCode::Annotation, "a quantised tensor is not a type",
+                 R"(write one such as ny.Quantized["mxfp4", "m", "k"])");
+  }
+  return type;
+}
+
+/// `ny.Quantized` alone declares neither a format nor a shape.
+bool is_indexed_quantized(const Declared& type) {
+  return is_quantized(&type) && type.items[quantized_field::format].kind == Kind::Constant;
+}
+
+/// The type of `extent` has one more axis than the user wrote.
+std::string quantized_text(const Declared& type) {
+  std::string text = "Quantized[" + to_string(type.items[quantized_field::format]);
+  const std::vector<DeclaredAxis>& axes = type.items[quantized_field::extent].axes;
+  for (size_t i = 0; i + 1 < axes.size(); ++i) text += ", " + axes[i].text;
+  return text + "]";
+}
+
 Declared declared_known(const Context& context, const Known& annotation) {
   Declared type;
   const auto set_items = [&](std::span<const Known> items) {
@@ -46,7 +77,10 @@ Declared declared_known(const Context& context, const Known& annotation) {
                    type = declared_known(context, *tensor.element);
                    for (const Known& axis : tensor.axes) type.axes.push_back(declared_axis(context, axis));
                  },
-                 [&](const Tuple& tuple) { set_items(tuple.items); },
+                 [&](const Tuple& tuple) {
+                   if (!is_quantized(&tuple)) return set_items(tuple.items);
+                   type = declared_quantized(context, tuple);
+                 },
                  [&](const std::shared_ptr<const RecordClass>& record) {
                    set_items(record->annotations);
                    type.record = record;
@@ -130,7 +164,7 @@ class Matcher {
     if (type.kind == Kind::Number && element == wanted) return value;
     Tensor tensor = convert(context_, value, dtype);
     tensor.is_weak = wanted.is_weak;
-    return match_shape(tensor, type, subject);
+    return match_shape(tensor, type, subject, {tensor, &type});
   }
 
   void solve() {
@@ -167,6 +201,7 @@ class Matcher {
         (type.record && !same_record(type.record.get(), tuple->record.get()))) {
       mismatch(ErrorCode::WrongType, subject, "is " + context_.show(value), type, "");
     }
+    if (is_indexed_quantized(type)) return match_quantized(value, type, subject);
     std::vector<Value> items;
     for (size_t i = 0; i < type.items.size(); ++i) {
       const std::string part =
@@ -176,17 +211,39 @@ class Matcher {
     return tuple_of(std::move(items), tuple->record);
   }
 
-  Tensor match_shape(const Tensor& tensor, const Declared& type, const std::string& subject) {
+  /// The type declares the format and the logical shape. The blocks may run along any axis.
+  Value match_quantized(const Value& value, const Declared& type, const std::string& subject) {
+    std::vector<Value> items = value.as_tuple()->items;
+    const Declared& extent = type.items[quantized_field::extent];
+    const Tensor own = to_tensor(context_, items[quantized_field::extent]);
+    const Value format = from_known(context_, type.items[quantized_field::format].constant, "");
+    if (!same(items[quantized_field::format], format))
+      mismatch(ErrorCode::DTypeMismatch, subject, "is " + context_.show(value), type,
+               "quantise to that format");
+    if (!extent.run_length(context_.shape(own).size()))
+      mismatch(ErrorCode::ShapeMismatch, subject, "is " + context_.show(value), type, "the ranks must match");
+    items[quantized_field::extent] = match_shape(own, extent, subject, {value, &type});
+    return tuple_of(std::move(items), type.record);
+  }
+
+  /// What an error shows: the tensor and its type, or what they are part of.
+  struct Shown {
+    Value value;
+    const Declared* type;
+  };
+
+  Tensor match_shape(const Tensor& tensor, const Declared& type, const std::string& subject,
+                     const Shown& shown) {
     Shape shape = context_.shape(tensor);
     size_t axis = 0;
     const auto expect = [&](const Size& pattern) {
       equations_.push_back({pattern, shape[axis]});
-      complaints_.emplace_back([this, tensor, &type, subject, axis](const Equation& equation) {
-        return Complaint{
-            ErrorCode::ShapeMismatch,
-            fmt::format("{} is {}, but is declared {}", subject, context_.show(tensor), to_string(type)),
-            {fmt::format("on axis {}, the sizes {{}} and {{}} must match", axis),
-             {equation.actual, equation.pattern}}};
+      complaints_.emplace_back([this, shown, subject, axis](const Equation& equation) {
+        return Complaint{ErrorCode::ShapeMismatch,
+                         fmt::format("{} is {}, but is declared {}", subject, context_.show(shown.value),
+                                     to_string(*shown.type)),
+                         {fmt::format("on axis {}, the sizes {{}} and {{}} must match", axis),
+                          {equation.actual, equation.pattern}}};
       });
       ++axis;
     };
@@ -246,13 +303,29 @@ Declared declared(const Context& context, const Value& annotation) {
 Known known_annotation(const Value& annotation) {
   if (dtype_of_python_type(annotation)) return {std::string(annotation.as<Builtin>()->row->name)};
   const TupleData* tuple = annotation.as_tuple();
-  if (tuple == nullptr) return to_known(annotation).value_or(Known{});
+  if (tuple == nullptr || is_quantized(tuple)) return to_known(annotation).value_or(Known{});
   Tuple items;
   for (const Value& item : tuple->items) items.items.push_back(known_annotation(item));
   return {std::move(items)};
 }
 
+std::string to_string(const Known& constant) {
+  return std::visit(Overloaded{[](const std::string& text) { return '"' + text + '"'; },
+                               [](DType dtype) { return std::string(dtype.name()); },
+                               [](Integer number) { return to_string(number); },
+                               [](bool truth) { return std::string(truth ? "True" : "False"); },
+                               [](const Tuple& tuple) {
+                                 std::string inside;
+                                 for (const Known& item : tuple.items)
+                                   inside += (inside.empty() ? "" : ", ") + to_string(item);
+                                 return (tuple.record ? tuple.record->name : "") + "(" + inside + ")";
+                               },
+                               [](const auto&) { return std::string("None"); }},
+                    constant.value);
+}
+
 std::string to_string(const Declared& type) {
+  if (is_indexed_quantized(type)) return quantized_text(type);
   std::string inside;
   for (const DeclaredAxis& axis : type.axes) inside += (inside.empty() ? "" : ", ") + axis.text;
   for (const Declared& item : type.items) inside += (inside.empty() ? "" : ", ") + to_string(item);
@@ -261,6 +334,7 @@ std::string to_string(const Declared& type) {
     case Kind::Number: return std::string(python_type_name(type.dtype.value()));
     case Kind::Tuple:
       return type.record ? type.record->name : "(" + inside + (type.items.size() == 1 ? ",)" : ")");
+    case Kind::Constant: return to_string(type.constant);
     case Kind::Tensor: break;
   }
   return (type.dtype ? std::string(type.dtype->name()) : type.dtype_variable) +

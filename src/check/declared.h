@@ -22,7 +22,7 @@ struct DeclaredAxis {
 };
 
 struct Declared {
-  enum class Kind : uint8_t { Anything, Number, Tensor, Tuple };
+  enum class Kind : uint8_t { Anything, Number, Tensor, Tuple, Constant };
   Kind kind = Kind::Anything;
 
   std::optional<DType> dtype{};  // Of a Python number: bool, i64, f64 or complex128.
@@ -31,6 +31,8 @@ struct Declared {
 
   std::vector<Declared> items{};
   std::shared_ptr<const RecordClass> record{};
+
+  Known constant{};  // The only value of this type, such as the format of a `Quantized`.
 
   /// How many axes the run stands for in a tensor of this rank. Empty if the rank does not fit.
   std::optional<size_t> run_length(size_t rank) const;
@@ -41,6 +43,8 @@ Declared declared(const Context& context, const Value& annotation);
 /// As a record's field keeps it: `int` and its like by name, and what declares nothing as `None`.
 Known known_annotation(const Value& annotation);
 std::string to_string(const Declared& type);
+/// A compile-time value that is part of a type.
+std::string to_string(const Known& constant);
 Size evaluate_formula(const Context& context, const std::string& text,
                       const std::function<Size(const std::string& name)>& size_named);
 

@@ -9,11 +9,17 @@
 #include "check/movement.h"
 #include "check/prologue.h"
 #include "check/promote.h"
+#include "check/quantized.h"
 
 namespace nybble::check {
 namespace {
 
 using Kind = syntax::Parameter::Kind;
+
+/// The host calls some private functions of the library's, for the methods of its own classes.
+std::string_view public_name(std::string_view name) {
+  return name.starts_with("_quantized") ? "Quantized" : name;
+}
 
 /// One attempt at checking a call.
 class Entry {
@@ -30,7 +36,7 @@ class Entry {
       checked.parameters += fmt::format("{}{}: {}", i > 0 ? ", " : "", function.parameters[i].name,
                                         context_.show(frame.slots[i]));
     }
-    if (closure_.scope->is_library) context_.reporter.library_call = function.name;
+    if (closure_.scope->is_library) context_.reporter.library_call = public_name(function.name);
     const Value result = evaluator_.run(frame);
     Builder::Ids results;
     checked.result = flatten(result, results);
@@ -105,9 +111,13 @@ class Entry {
   Value admit(const Known& known, const Declared& type, const std::string& name) {
     if (const auto* tuple = std::get_if<Tuple>(&known.value)) {
       std::vector<Value> items;
+      // The other parts of a quantised tensor follow from its extent, in a way that depends on its layout.
+      const size_t declared_items = std::min(type.items.size(), is_quantized(tuple) ? 1 : SIZE_MAX);
       for (size_t i = 0; i < tuple->items.size(); ++i) {
+        if (is_quantized(tuple) && i >= quantized_field::format)
+          fix_next_leaves(count_leaves(tuple->items[i]));
         items.push_back(
-            admit(tuple->items[i], i < type.items.size() ? type.items[i] : Declared{},
+            admit(tuple->items[i], i < declared_items ? type.items[i] : Declared{},
                   tuple->record ? name + "." + tuple->record->fields[i] : fmt::format("{}[{}]", name, i)));
       }
       return tuple_of(std::move(items), tuple->record);
@@ -124,6 +134,10 @@ class Entry {
     context_.assumptions.number_leaves.insert(leaf);
     if (dtype.is_bool()) context_.assumptions.flag_leaves.insert(leaf);
     return context_.assumptions.fixed_leaves.contains(leaf) ? value : number;
+  }
+
+  void fix_next_leaves(size_t count) {
+    for (size_t i = 0; i < count; ++i) context_.assumptions.fixed_leaves.insert(leaf_names_.size() + i);
   }
 
   Tensor add_leaf(const std::string& name, DType dtype, Shape shape) {

@@ -9,6 +9,7 @@
 #include "check/indexing.h"
 #include "check/movement.h"
 #include "check/promote.h"
+#include "check/quantized.h"
 
 namespace nybble::check {
 namespace {
@@ -234,6 +235,43 @@ Value gather(Context& context, Values arguments) {
   return take(context, tensor, arguments[1], context.axis(arguments[2], context.shape(tensor).size()));
 }
 
+/// `_contract(dtype, a, a_scales, a_block, b, b_scales, b_block)`. The library has matched the shapes.
+Value contract(Context& context, Values arguments) {
+  graph::Contract operation{};
+  Builder::Ids operands;
+  Builder::Ids scales;
+  for (size_t side = 0; side < 2; ++side) {
+    const Values factor = arguments.subspan(1 + 3 * side, 3);
+    operands.push_back(to_tensor(context, factor[0]).id);
+    if (factor[1].is<None>()) continue;
+    scales.push_back(to_tensor(context, factor[1]).id);
+    operation.blocks[side] = context.constant_integer(factor[2], "a block's length");
+  }
+  Shape shape = shape_of(context, arguments[1]);
+  shape.back() = shape_of(context, arguments[4]).end()[-2];
+  operands.insert(operands.end(), scales.begin(), scales.end());
+  return Tensor{context.builder.emit(operation, operands, {context.dtype_named(arguments[0]), shape})};
+}
+
+/// `_require_equal(a, b, what, detail)`: as an operation requires it of two sizes, which `detail` shows at
+/// its two `{}`.
+Value require_equal(Context& context, Values arguments) {
+  const Size a = context.size(arguments[0], "a size");
+  const Size b = context.size(arguments[1], "a size");
+  context.sizes.require_equal(a, b, [&] {
+    return Complaint{ErrorCode::ShapeMismatch,
+                     context.string(arguments[2], "a message"),
+                     {context.string(arguments[3], "a message"), {a, b}}};
+  });
+  return None{};
+}
+
+Value class_of_quantized(Context&, Values) { return quantized_class(); }
+/// `_new_quantized(*fields)`, which checks nothing.
+Value new_quantized(Context&, Values arguments) {
+  return tuple_of({arguments.begin(), arguments.end()}, quantized_class());
+}
+
 constexpr BuiltinRow intrinsics[] = {
     row<arange>("_arange", 1),
     row<axes>("_axes", 2),
@@ -243,6 +281,7 @@ constexpr BuiltinRow intrinsics[] = {
     row<pair>("_complex", 2),
     row<join>("_concatenate", 2),
     row<known>("_constant", 2),
+    row<contract>("_contract", 7),
     row<promoted>("_convert", 2),
     row<dtype>("_dtype", 1),
     row<dtype_variable>("_dtype_variable", 1),
@@ -250,9 +289,12 @@ constexpr BuiltinRow intrinsics[] = {
     row<format_of>("_format_of", 1),
     row<is_known>("_is_constant", 1),
     row<map>("_map", 2, 2),
+    row<new_quantized>("_new_quantized", quantized_field::count),
     row<pack_bits>("_pack", 1),
     row<positions>("_positions", 2),
+    row<class_of_quantized>("_quantized_class", 0),
     row<combine<graph::Reduce>>("_reduce", 3),
+    row<require_equal>("_require_equal", 4),
     row<reshape_to>("_reshape", 2),
     row<result_type>("_result_type", 1),
     row<combine<graph::Scan>>("_scan", 3),

@@ -8,6 +8,7 @@
 #include "check/evaluator.h"
 #include "check/indexing.h"
 #include "check/promote.h"
+#include "check/quantized.h"
 
 namespace nybble::check {
 namespace {
@@ -92,6 +93,11 @@ Value Evaluator::attribute(const Value& object, std::string_view name) {
     const auto field = std::ranges::find(candidates, name);
     if (field != candidates.end()) return tuple->items[static_cast<size_t>(field - candidates.begin())];
     if (name == "_replace") return Method{tuple_of({tuple->record, object})};
+    if (is_quantized(tuple)) {
+      if (const auto property = library_member(fmt::format("_quantized_property_{}", name)))
+        return call(*property, {{{}, object}});
+      way_out = "ny.dequantize gives a tensor";
+    }
   } else if (const auto* foreign = object.as<std::shared_ptr<const Foreign>>()) {
     const std::string path = fmt::format("{}.{}", (*foreign)->path, name);
     if (const std::optional<Evaluated>& evaluated = frame_->closure.scope->evaluated) {
@@ -108,6 +114,7 @@ Value Evaluator::attribute(const Value& object, std::string_view name) {
 
 Value Evaluator::element(const Value& object, const Value& index) {
   if (object.is<Tensor>()) return subscript(context, *object.as<Tensor>(), index);
+  if (is_quantized(object.as_tuple())) return call_library("_quantized_item", {object, index});
   if (object.is<TuplePtr>()) return tuple_element(context, object, index);
   if (object.is<Stride>()) return tuple_element(context, tuple_of(items_of(object)), index);
 
@@ -119,6 +126,8 @@ Value Evaluator::element(const Value& object, const Value& index) {
     declared(context, annotation);  // Checks the axes.
     return annotation;
   }
+  if (same(object, quantized_class()) && !parts.empty())
+    return call_library("_quantized_type", {parts[0], tuple_of(std::vector(parts.begin() + 1, parts.end()))});
   if (const auto* builtin = object.as<Builtin>();
       builtin != nullptr && (builtin->row->name == "tuple" || builtin->row->name == "list")) {
     const bool has_length =
@@ -133,6 +142,8 @@ Value Evaluator::element(const Value& object, const Value& index) {
 }
 
 std::vector<Value> Evaluator::items_of(const Value& iterable) {
+  if (is_quantized(iterable.as_tuple()))
+    context.expected("a tuple, a range or a tensor", iterable, "its parts are `.qdata` and `.scale`");
   if (const TupleData* tuple = iterable.as_tuple()) return tuple->items;
   const auto* stride = iterable.as<Stride>();
   const bool is_range = stride != nullptr && stride->is_range;

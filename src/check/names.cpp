@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <mutex>
 #include <numeric>
 
 #include "check/builtins.h"
@@ -27,6 +28,14 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 
 bool is_usable_module(std::string_view module) {
   return module == "nybble" || module == "math" || module == "typing";
+}
+
+/// Kernels cache by a record's identity, so each class of the library's must have only one.
+Value interned(const syntax::Class& node, const Value& record) {
+  static std::mutex mutex;
+  static std::map<const syntax::Class*, Value> records;
+  const std::scoped_lock lock(mutex);
+  return records.try_emplace(&node, record).first->second;
 }
 
 }  // namespace
@@ -165,7 +174,8 @@ Value Evaluator::evaluate_global(const Scope& scope, const syntax::Stmt& stateme
   const Override before_it(horizon_, {&scope, statement.range.begin});
   if (const auto* record = statement.as<syntax::Class>()) {
     point_at(statement.range);
-    globals_[{&statement, record->name}] = define_record(*record);
+    const Value defined = define_record(*record);
+    globals_[{&statement, record->name}] = scope.is_library ? interned(*record, defined) : defined;
   } else {
     execute_simple(statement);
   }

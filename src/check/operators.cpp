@@ -9,6 +9,7 @@
 #include "check/elementwise.h"
 #include "check/evaluator.h"
 #include "check/promote.h"
+#include "check/quantized.h"
 
 namespace nybble::check {
 namespace {
@@ -83,10 +84,6 @@ Value on_numbers(Evaluator& evaluator, Operator op, const Value& a, const Value&
   if (std::optional<Value> folded = fold(context, op, a, b)) return std::move(*folded);
   if (op == Operator::Pow) return power(evaluator, a, b);
   const auto* rule = std::ranges::find(rules, op, &OperatorRule::op);
-  if (rule == std::end(rules)) {
-    context.fail(ErrorCode::Unsupported, "`@` is outside nybble's subset of Python",
-                 "multiply with `*`, and sum over an axis");
-  }
   Value operands[] = {a, b};
   const auto [dtype, is_weak] = promote(context, operands, rule->verb);
   const std::string_view function = dtype.is_float()                     ? rule->for_floats
@@ -169,6 +166,7 @@ Value Evaluator::binary(Operator op, const Value& a, const Value& b) {
   if (op == Operator::GreaterEqual) return binary(Operator::LessEqual, b, a);
   if (op == Operator::IsNot) return unary(Operator::Not, binary(Operator::Is, a, b));
   if (op == Operator::NotIn) return unary(Operator::Not, binary(Operator::In, a, b));
+  if (op == Operator::MatMul) return call_library("matmul", {a, b});
   if (op == Operator::In) return contains(*this, b, a);
   if (op == Operator::Is) {
     // `flag is True` must not depend on whether the flag is known yet.
@@ -179,6 +177,13 @@ Value Evaluator::binary(Operator op, const Value& a, const Value& b) {
     return is_flag(a) && is_flag(b) ? binary(Operator::Equal, a, b) : same(a, b);
   }
   if (a.is_numeric() && b.is_numeric()) return on_numbers(*this, op, a, b);
+  if (op != Operator::Or && (is_quantized(a.as_tuple()) || is_quantized(b.as_tuple())) && !a.is<None>() &&
+      !b.is<None>()) {
+    context.fail(ErrorCode::WrongType,
+                 fmt::format("cannot apply `{}` to {} and {}", syntax::spelling_of(op), context.show(a),
+                             context.show(b)),
+                 "ny.dequantize gives its values");
+  }
   if (op == Operator::Equal) return equals(*this, a, b);
   if (op == Operator::NotEqual) return unary(Operator::Not, equals(*this, a, b));
   if (std::optional<Value> result = on_sequences(context, op, a, b)) return std::move(*result);

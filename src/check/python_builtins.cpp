@@ -5,6 +5,7 @@
 #include "check/evaluator.h"
 #include "check/indexing.h"
 #include "check/promote.h"
+#include "check/quantized.h"
 
 namespace nybble::check {
 namespace {
@@ -17,6 +18,7 @@ constexpr std::string_view other_builtins[] = {"bytes",   "callable", "dict",   
 Value length(Evaluator& evaluator, Values arguments) {
   Context& context = evaluator.context;
   const Value& value = arguments[0];
+  if (is_quantized(value.as_tuple())) return evaluator.attribute(value, "shape").as_tuple()->items[0];
   if (const TupleData* tuple = value.as_tuple()) return Integer{std::ssize(tuple->items)};
   if (const auto* stride = value.as<Stride>())
     return context.sizes.greatest(range_of(context, *stride).length, 0);
@@ -75,7 +77,7 @@ bool is_instance(const Context& context, const Value& value, const Value& type) 
   }
   if (!type.is<Builtin>()) context.expected("one of Python's types, or a record's class", type);
   const std::string_view name = type.as<Builtin>()->row->name;
-  if (name == "tuple" || name == "list") return value.is<TuplePtr>();
+  if (name == "tuple" || name == "list") return value.is<TuplePtr>() && !is_quantized(value.as_tuple());
   if (name == "str") return value.is<std::string>();
   if (!value.is_numeric() || !shape_of(context, value).empty()) return false;
   const auto [dtype, is_weak] = element_of(context, value);

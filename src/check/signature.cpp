@@ -125,6 +125,7 @@ class Header {
 
   static Known stand_in(const Declared& type, const Choice& choice,
                         const std::function<int64_t(const DeclaredAxis&)>& extent) {
+    if (type.kind == Kind::Constant) return type.constant;
     if (type.kind == Kind::Number) {
       if (type.dtype == boolean) return {true};
       return type.dtype == i64   ? Known{Integer{1}}

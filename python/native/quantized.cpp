@@ -1,0 +1,70 @@
+// `ny.Quantized`. It holds the value that kernels take, and makes the caller's tensors only when asked.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/vector.h>
+
+#include "bridge.h"
+
+namespace nybble::python {
+namespace {
+
+void from_parts(HostQuantized* self, nb::handle qdata, nb::handle scale, nb::handle format,
+                nb::handle per_tensor_scale, std::optional<std::vector<int64_t>> shape, int64_t axis) {
+  Importer importer(Role::Argument);
+  const auto convert = [&](nb::handle object) { return importer.convert(object, true); };
+  const Value elements = convert(qdata);
+  Quantized quantized(elements.tensor(), convert(scale).tensor(), convert(format),
+                      {convert(per_tensor_scale), std::move(shape).value_or(std::vector<int64_t>{}), axis});
+  new (self) HostQuantized{std::move(quantized), importer.framework()};
+}
+
+/// A method that `nybble._hooks` has under this name.
+auto hook(const char* name) {
+  return [name](nb::handle self, const nb::args& arguments) { return call_hook(name, self, *arguments); };
+}
+
+}  // namespace
+
+void bind_quantized(nb::module_& module) {
+  using Self = const HostQuantized&;
+  using namespace nb::literals;
+  nb::class_<HostQuantized> type(
+      module, "Quantized",
+      "Narrow elements with block scales: what `ny.quantize` gives, and what `ny.linear` multiplies.\n\n"
+      "The constructor views raw tensors without a copy, and checks them against the format. In a kernel's "
+      "annotations, `ny.Quantized['mxfp4', 'm', 'k']` is a type.");
+  type.def("__init__", from_parts, "qdata"_a, "scale"_a, "format"_a, "per_tensor_scale"_a = nb::none(),
+           "shape"_a = nb::none(), "axis"_a = -1)
+      .def_prop_ro("qdata", [](Self self) { return to_python(self.quantized.qdata(), self.framework); })
+      .def_prop_ro("scale", [](Self self) { return to_python(self.quantized.scale(), self.framework); })
+      .def_prop_ro("per_tensor_scale",
+                   [](Self self) {
+                     const Tensor* scale = self.quantized.per_tensor_scale();
+                     return to_python(scale ? Value(*scale) : Value(), self.framework);
+                   })
+      .def_prop_ro("format", [](Self self) { return to_python(self.quantized.format(), self.framework); })
+      .def_prop_ro("shape",
+                   [](Self self) {
+                     const std::span<const int64_t> shape = self.quantized.shape();
+                     return nb::tuple(nb::cast(std::vector(shape.begin(), shape.end())));
+                   })
+      .def_prop_ro("ndim", [](Self self) { return self.quantized.shape().size(); })
+      .def_prop_ro("axis", [](Self self) { return self.quantized.axis(); })
+      .def_prop_ro("is_repacked", [](Self self) { return self.quantized.is_repacked(); })
+      .def_prop_ro("mT", [](Self self) { return HostQuantized{self.quantized.transposed(), self.framework}; })
+      .def_prop_ro("T", [](nb::handle self) { return call_hook("quantized_transpose", self); })
+      .def("__getitem__", hook("quantized_item"))
+      .def("__matmul__", hook("quantized_matmul"))
+      .def("__rmatmul__", hook("quantized_rmatmul"))
+      .def("__reduce__", hook("quantized_reduce"))
+      .def("__repr__", hook("quantized_repr"))
+      .def_static("__class_getitem__", [](nb::handle items) { return call_hook("quantized_type", items); })
+      .def_static("_record", [] { return Quantized::record(); })
+      .def_static("_type", [](nb::handle format, nb::handle axes) {
+        Importer importer(Role::Capture);
+        return Quantized::type(importer.convert(format), importer.convert(axes).tuple().items);
+      });
+  type.attr("__array_ufunc__") = nb::none();  // So that NumPy leaves `array @ q` to this class.
+  type.attr("__module__") = "nybble";
+}
+
+}  // namespace nybble::python
