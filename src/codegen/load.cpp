@@ -15,6 +15,14 @@ struct LoadedCode::Resources final : llvm::SectionMemoryManager {
   // One reservation keeps the code within reach of its constants.
   Resources() : SectionMemoryManager(nullptr, /*ReserveAlloc=*/true) {}
 
+  /// The linker does not count the table through which calls to the C library jump.
+  void reserveAllocationSpace(uintptr_t code, llvm::Align code_align, uintptr_t constants,
+                              llvm::Align constants_align, uintptr_t data, llvm::Align data_align) override {
+    constexpr uintptr_t jump_table_bytes = 1024;
+    SectionMemoryManager::reserveAllocationSpace(code, code_align, constants, constants_align,
+                                                 data + jump_table_bytes, data_align);
+  }
+
   llvm::JITSymbol findSymbol(const std::string& name) override {
     void* address = dlsym(RTLD_DEFAULT, name.c_str());
     if (address == nullptr) throw InternalError("generated code needs the symbol " + name);
