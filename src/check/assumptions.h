@@ -28,6 +28,8 @@ class Assumptions {
  public:
   /// Leaves of the call that are numbers; those that are bools; and those that are taken at compile time.
   std::set<size_t> number_leaves, flag_leaves, fixed_leaves;
+  /// Whether the call, not the source, made some axis 1. A named size may then turn out to be 1 too.
+  bool has_unit_axis = false;
 
   /// The same variable in every attempt.
   Size variable(const std::string& key, std::string name, SizeKind kind);

@@ -171,6 +171,7 @@ class Entry {
     };
     const auto add_from_call = [&](std::string_view label, SizeKind kind) {
       const Size size = from_call(label, kind);
+      assumptions.has_unit_axis |= size == 1;
       size == 1 ? shape.push_back(size) : add(size);
     };
 

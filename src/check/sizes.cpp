@@ -95,7 +95,8 @@ void Sizes::require_equal(const Size& a, const Size& b, const Complain& complain
   if (a == b) return;
   const SizeFact fact = SizeFact::equal(a, b);
   const bool is_named = !assumptions_.mentions(fact.size, SizeKind::Inferred) &&
-                        !assumptions_.mentions(fact.size, SizeKind::Hidden);
+                        !assumptions_.mentions(fact.size, SizeKind::Hidden) &&
+                        !(assumptions_.has_unit_axis && (a == 1 || b == 1));
   // `32 * (k // 32)` against `k`, or `min(n, 4)` against 4, is a matter of divisibility or bounds.
   const bool is_related =
       a.constant() || b.constant() || std::ranges::is_permutation(a.variables(), b.variables());
