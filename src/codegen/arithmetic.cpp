@@ -50,30 +50,6 @@ Value* float_extreme(const Registers& registers, bool is_max, Value* a, Value* b
   return is_max && limit->isZero() ? ir.CreateFAdd(extreme, b) : extreme;
 }
 
-/// x86 narrows two registers at once, but within each 128 bits. One permutation at the end mends the order.
-Parts pack_registers(const Registers& registers, Parts parts, int from_bytes, int to_bytes) {
-  constexpr intrinsic::ID packs[2][3] = {
-      {intrinsic::x86_sse2_packsswb_128, intrinsic::x86_avx2_packsswb, intrinsic::x86_avx512_packsswb_512},
-      {intrinsic::x86_sse2_packssdw_128, intrinsic::x86_avx2_packssdw, intrinsic::x86_avx512_packssdw_512}};
-  const int blocks = registers.target.vector_bytes / 16;
-  const int ratio = from_bytes / to_bytes;
-  for (int bytes = from_bytes; bytes > to_bytes; bytes /= 2) {
-    Parts packed;
-    for (size_t i = 0; i < parts.size(); i += 2) {
-      packed.push_back(registers.ir.CreateIntrinsic(packs[bytes / 4][blocks / 2], {parts[i], parts[i + 1]}));
-    }
-    parts = std::move(packed);
-  }
-  const int run = 16 / from_bytes;
-  llvm::SmallVector<int, 64> order;
-  for (int source = 0; source < ratio; ++source) {
-    for (int lane = 0; lane < blocks * run; ++lane)
-      order.push_back((lane / run * ratio + source) * run + lane % run);
-  }
-  for (Value*& part : parts) part = registers.ir.CreateShuffleVector(part, order);
-  return parts;
-}
-
 Value* convert_part(const Registers& registers, Value* value, DType from, DType to, bool saturate) {
   llvm::IRBuilder<>& ir = registers.ir;
   llvm::Type* type = registers.type_of(to, Registers::lanes_of(value));
@@ -99,18 +75,29 @@ Parts emit_convert(const Registers& registers, const Parts& source, DType from,
                    const tile::Instruction& convert) {
   const tile::Type to = convert.type;
   const int width = registers.width_of(to);
-  const Target& target = registers.target;
-  const bool fills_registers = width * to.dtype.bytes() == target.vector_bytes;
-  if (convert.mode.saturate && target.family == Target::Family::X86 && fills_registers && from.bytes() <= 4 &&
-      from.bytes() > to.dtype.bytes()) {
-    return pack_registers(registers, source, from.bytes(), to.dtype.bytes());
-  }
   // Narrowing several registers as one vector lets LLVM pack them together.
   const bool keeps_parts = from.is_bool() || (from.is_float() && from.bytes() > to.dtype.bytes());
   Parts parts =
       registers.regroup(source, keeps_parts ? std::min(width, Registers::lanes_of(source[0])) : width);
   for (Value*& part : parts) part = convert_part(registers, part, from, to.dtype, convert.mode.saturate);
   return registers.regroup(parts, width);
+}
+
+Value* emit_narrow(const Registers& registers, Value* a, Value* b) {
+  constexpr intrinsic::ID packs[2][3] = {
+      {intrinsic::x86_sse2_packsswb_128, intrinsic::x86_avx2_packsswb, intrinsic::x86_avx512_packsswb_512},
+      {intrinsic::x86_sse2_packssdw_128, intrinsic::x86_avx2_packssdw, intrinsic::x86_avx512_packssdw_512}};
+  const int bits = static_cast<int>(a->getType()->getScalarSizeInBits());
+  const int lanes = Registers::lanes_of(a);
+  if (registers.target.family == Target::Family::X86 && lanes * bits <= 8 * registers.target.vector_bytes) {
+    return registers.ir.CreateIntrinsic(packs[bits / 32][lanes * bits / 256], {a, b});
+  }
+  const int run = 128 / bits;
+  llvm::SmallVector<int, 64> picks;
+  for (int lane = 0; lane < 2 * lanes; ++lane)
+    picks.push_back(lane / run % 2 * lanes + lane / (2 * run) * run + lane % run);
+  return convert_part(registers, registers.ir.CreateShuffleVector(a, b, picks), DType::integer(bits, true),
+                      DType::integer(bits / 2, true), true);
 }
 
 Value* emit_primitive(const Registers& registers, Primitive primitive, DType dtype,

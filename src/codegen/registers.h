@@ -46,6 +46,7 @@ Parts emit_convert(const Registers& registers, const Parts& source, DType from,
 
 /// One part of each of these operations, which have a portable form and instructions on some targets.
 llvm::Value* emit_lookup(const Registers& registers, const tile::Instruction& lookup, llvm::Value* index);
+llvm::Value* emit_narrow(const Registers& registers, llvm::Value* a, llvm::Value* b);
 llvm::Value* emit_add_pairs(const Registers& registers, llvm::Value* a, llvm::Value* b);
 llvm::Value* emit_add_quads(const Registers& registers, llvm::Value* sums, llvm::Value* a, llvm::Value* b);
 

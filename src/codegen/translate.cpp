@@ -108,6 +108,15 @@ class Translator {
                               registers_.width_of({type.dtype.is_bool() ? u32 : type.dtype, type.lanes}));
   }
 
+  Parts narrow(const Instruction& instruction) const {
+    const auto lanes = static_cast<int>(instruction.numbers[0] / (2 * instruction.type.dtype.bytes()));
+    const Parts sources = parts(instruction.operands[0], lanes);
+    Parts result;
+    for (size_t i = 0; i < sources.size(); i += 2)
+      result.push_back(emit_narrow(registers_, sources[i], sources[i + 1]));
+    return registers_.regroup(result, registers_.width_of(instruction.type));
+  }
+
   Value* call(const Instruction& instruction) {
     llvm::SmallVector<Value*, 8> arguments;
     llvm::SmallVector<llvm::Type*, 8> types;
@@ -197,6 +206,7 @@ class Translator {
       case Op::AddQuads:
         return each_part(instruction,
                          [&](const Parts& of) { return emit_add_quads(registers_, of[0], of[1], of[2]); });
+      case Op::Narrow: return narrow(instruction);
       case Op::Any: return {ir_.CreateOrReduce(ir_.CreateOr(parts(instruction.operands[0])))};
       case Op::Offset: return {ir_.CreatePtrAdd(first(), scalar(instruction, 1))};
       case Op::Local: return {emit_local(registers_, instruction.numbers[0])};

@@ -45,9 +45,12 @@ enum class Op : uint8_t {
   AddPairs,   // Products of neighbouring lanes, summed in lanes twice as wide: u8 by i8, which must fit, or
               // i16.
   AddQuads,   // Operand 0, of i32, plus the products of each four lanes of u8 and of i8.
-  Any,        // Whether a lane of a bool vector is set.
-  Offset,     // A pointer plus an i64 count of bytes.
-  Read,       // A load from memory that never changes and is always there.
+  Narrow,  // Clamps signed lanes to half their width, as x86 does: each 128 bits of a register come from the
+           // same
+           // 128 bits of two. numbers: the bytes of a register.
+  Any,     // Whether a lane of a bool vector is set.
+  Offset,  // A pointer plus an i64 count of bytes.
+  Read,    // A load from memory that never changes and is always there.
 
   // In order. A count is an i64 in [0, lanes]; lanes from it on touch no memory, and load as anything.
   Local,     // numbers[0] bytes of stack, aligned to 64.

@@ -92,17 +92,27 @@ def run_seeds(first, count):
     return faults
 
 
-@pytest.mark.parametrize("threads", THREADS)
-@pytest.mark.parametrize("cpu", CPUS)
-def test_random_kernels(cpu, threads):
-    first = 1_000_000 * (CPUS.index(cpu) * len(THREADS) + THREADS.index(threads))
+def check_seeds(first, variables):
     command = [sys.executable, __file__, str(first), str(SEEDS)]
-    run = subprocess.run(command, env=environment(cpu, threads), capture_output=True, text=True, check=False)
+    run = subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
     if run.returncode < 0:
         seed = int(re.findall(r"^seed (\d+)", run.stderr, re.M)[-1])
         pytest.fail(f"# Seed {seed}: signal {-run.returncode}\n{generate(seed)}", pytrace=False)
     if run.returncode > 0:
         pytest.fail(run.stdout or run.stderr, pytrace=False)
+
+
+@pytest.mark.parametrize("threads", THREADS)
+@pytest.mark.parametrize("cpu", CPUS)
+def test_random_kernels(cpu, threads):
+    check_seeds(
+        1_000_000 * (CPUS.index(cpu) * len(THREADS) + THREADS.index(threads)), environment(cpu, threads)
+    )
+
+
+@pytest.mark.parametrize(("schedule", "first"), [("icelake-server", 20_000_000), ("aarch64", 21_000_000)])
+def test_the_loops_of_other_processors(schedule, first):
+    check_seeds(first, {**environment("", 2), "NYBBLE_SCHEDULE": schedule})
 
 
 if __name__ == "__main__":

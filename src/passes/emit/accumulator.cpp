@@ -7,8 +7,8 @@ namespace {
 
 /// Makes the bits of floats sort as signed integers, and back again.
 Value flip_negatives(Value bits) {
-  const Value is_negative = bits >> (bits.dtype().bits() - 1);
-  return bits ^ (is_negative.as(DType::integer(bits.dtype().bits(), false)) >> 1).as(bits.dtype());
+  const int sign = bits.dtype().bits() - 1;
+  return select(bits < 0, bits ^ ((uint64_t{1} << sign) - 1), bits);
 }
 
 }  // namespace

@@ -33,12 +33,19 @@ bool fits_f16_fields(const FloatFormat& format) {
 /// converts f16 with no penalty for those, and the bit work is done in 16-bit lanes.
 Value through_f16(const FloatFormat& format, Value bits) {
   const int spare_exponent = 5 - format.exponent_bits;
+  const Value code = bits.as(signed_like(bits.dtype())).convert(i16);
   const int to_top = 15 - format.magnitude_bits();
-  const Value top = bits.convert(u16).as(i16) << to_top;
-  Value half = spare_exponent == 0 ? top : (top >> spare_exponent) & (0x8000 | (0x7fff >> spare_exponent));
-  if (spare_exponent > 0 && format.specials != Specials::None) {
-    const Value code = bits.convert(u16).as(i16);
-    const Value special = is_special(format, code, code & low_mask(format.magnitude_bits()));
+  // The sign's copies fill the spare bits of the exponent.
+  const Value shifted = format.magnitude_bits() + 1 == bits.dtype().bits()
+                            ? code << (to_top - spare_exponent)
+                            : (code << to_top) >> spare_exponent;
+  Value half = shifted & (0x8000 | (0x7fff >> spare_exponent));
+  if (spare_exponent == 1 && format.specials == Specials::NanAllOnes) {
+    // Adding a step carries into the spare bit for NaN alone, so this clears that bit for the rest.
+    half = shifted ^ ((shifted + (1 << (to_top - 1))) & 0x4000);
+  } else if (spare_exponent > 0 && format.specials != Specials::None) {
+    const Value special = is_special(format, code & low_mask(format.magnitude_bits() + 1),
+                                     code & low_mask(format.magnitude_bits()));
     half = half | select(special, half.like(special_bits(format, f16)), 0);
   }
   const Value value = half.as(f16).convert(f32);

@@ -3,6 +3,7 @@
 
 #include "formats/scalar.h"
 #include "passes/formats/formats.h"
+#include "passes/formats/narrowing.h"
 
 namespace nybble::formats {
 namespace {
@@ -28,8 +29,9 @@ Parts parts_of_float(Value source) {
       .exponent = exponent,
       .fraction_bits = format.mantissa_bits,
       .bias = format.bias,
-      .is_negative = bits<0, .is_infinite = equal(magnitude, format.infinity_code()), .is_nan = magnitude>
-                         format.infinity_code()};
+      .is_negative = (bits < 0),
+      .is_infinite = equal(magnitude, format.infinity_code()),
+      .is_nan = (magnitude > format.infinity_code())};
 }
 
 Parts parts_of_integer(Value source) {
@@ -89,10 +91,13 @@ uint64_t overflow_code(const Request& request) {
   return format.specials == Specials::Ieee ? format.infinity_code() : format.nan_code();
 }
 
-/// Puts the sign on a magnitude's code. NaN has one code, and a format may have no -0.
-Value with_sign(const FloatFormat& format, Value code, Value sign, Value is_nan) {
-  if (format.specials == Specials::NanNegativeZero) sign = select(equal(code, 0), 0, sign);
-  return select(is_nan, format.nan_code(), code | sign);
+/// Puts the sign of the integer `signs` on a magnitude's code. NaN has one code, and a format may have no -0.
+Value with_sign(const FloatFormat& format, Value code, Value signs, Value is_nan) {
+  const Value bit = code.like(uint64_t{1} << format.magnitude_bits());
+  if (format.specials == Specials::NanNegativeZero) signs = select(equal(code, 0), 0, signs);
+  const bool is_top_bit = format.magnitude_bits() + 1 == code.dtype().bits();
+  return select(is_nan, format.nan_code(),
+                is_top_bit ? code | (signs & bit) : select(signs < 0, code + bit, code));
 }
 
 /// Any format and mode, in integer arithmetic.
@@ -112,8 +117,7 @@ Value encode_parts(const Request& request, const Parts& parts) {
   Value is_nan = parts.is_nan;
   if (has_nan && overflow_code(request) == format.nan_code()) is_nan = is_nan | overflows;
   if (format.is_signed) {
-    const Value sign = select(parts.is_negative, code.like(uint64_t{1} << format.magnitude_bits()), 0);
-    code = with_sign(format, code, sign, is_nan);
+    code = with_sign(format, code, select(parts.is_negative, code.like(-1), 0), is_nan);
   } else {
     const Value is_below_zero = parts.is_negative & differ(parts.significand, 0) & ~parts.is_nan;
     code = select(is_nan, format.nan_code(), code);
@@ -166,22 +170,25 @@ Value encode_by_magic_number(const Request& request, Value source) {
   const Value wide = add_pairs(min(sum.as(u32), nan_mark).as(i16), weights.as(i16));
   // Where 127 is a number, an overflow must be able to stop above it.
   const int headroom = format.max_code() == INT8_MAX && overflow_code(request) != INT8_MAX ? 1 : 0;
-  const Value code = ((wide >> scale_bits) - headroom).convert(i8, true) + headroom;
+  const Narrowing narrowing(request.target, wide.type(), i8);
+  const Value code = narrowing.halve((narrowing.halve(wide) >> scale_bits) - headroom) + headroom;
 
   const uint64_t overflow = overflow_code(request);
   const bool overflows_to_nan = format.specials != Specials::None && overflow == format.nan_code();
   const Value is_nan = overflows_to_nan ? code.as(u8) > format.max_code() : code < 0;
-  const Value sign = select(source.as(i32).convert(i8, true) < 0, code.like(1 << format.magnitude_bits()), 0);
-  return with_sign(format, overflows_to_nan ? code : min(code, overflow), sign, is_nan).as(request.to);
+  const Value signs = narrowing.narrow(source.as(i32));
+  return narrowing.in_order(with_sign(format, overflows_to_nan ? code : min(code, overflow), signs, is_nan))
+      .as(request.to);
 }
 
 /// Nearest even, by a carry into the kept bits. Subnormals and overflow need nothing more.
-Value encode_by_carry(DType to, Value source) {
+Value encode_by_carry(const Request& request, Value source) {
+  const DType to = request.to;
   const int dropped = 23 - to.format().mantissa_bits;
   const Value bits = source.as(i32);
   const Value rounded = (bits + low_mask(dropped - 1) + ((bits >> dropped) & 1)) >> dropped;
   const Value code = select(differ(source, source), to.format().nan_code(), rounded);
-  const Value narrow = code.convert(signed_like(to), true);
+  const Value narrow = saturate(request.target, code, signed_like(to));
   return (to.bits() == 8 * to.bytes() ? narrow : narrow & low_mask(to.bits())).as(to);
 }
 
@@ -224,7 +231,7 @@ Value encode(const Request& request, Value source) {
       return request.mode.saturate ? min(max(source, -format.max_value()), format.max_value()) : source;
     };
     if (to.is_native()) return clamped().convert(to);
-    if (source.dtype() == f32 && is_truncated_f32(format)) return encode_by_carry(to, clamped());
+    if (source.dtype() == f32 && is_truncated_f32(format)) return encode_by_carry(request, clamped());
     if (source.dtype() == f32 && to == f16 && request.target.converts_f16) {
       return select(differ(source, source), std::nan(""), clamped()).convert(f16);
     }

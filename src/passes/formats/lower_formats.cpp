@@ -3,6 +3,7 @@
 
 #include "formats/scalar.h"
 #include "passes/formats/formats.h"
+#include "passes/formats/narrowing.h"
 #include "passes/passes.h"
 
 namespace nybble::formats {
@@ -80,7 +81,8 @@ Value lower_cast(const Request& request, Value source) {
   }
   if (!to.is_native()) return (source.convert(u8) & low_mask(to.bits())).as(to);
   // Narrowing by saturation is the cheaper instruction.
-  return source.convert(to, is_in_range && to.is_signed_integer() && source.dtype().is_signed_integer());
+  const bool saturates = is_in_range && to.is_signed_integer() && source.dtype().is_signed_integer();
+  return saturates ? saturate(request.target, source, to) : source.convert(to);
 }
 
 class CastLowering {
