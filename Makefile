@@ -26,7 +26,7 @@ test: build .venv/installed-test
 	ctest --test-dir build --output-on-failure --parallel "$$(nproc)"
 	$(BIN)/python -m pytest
 
-bench: build .venv/installed-peers
+bench: build .venv/installed-bench .venv/installed-ggml
 	@$(INSTALL_DEBIAN) $(BENCH_PACKAGES)
 	@$(BIN)/python -m bench $(BENCH)
 
@@ -56,7 +56,13 @@ system:
 	$(BIN)/python -m pip install --quiet "pip>=25.1"
 	@touch $@
 
-# One for each of pyproject.toml's dependency groups.
+# From source, since a wheel would not be built for this CPU. Its Python part is not used.
+.venv/installed-ggml: pyproject.toml bench/libraries/ggml.cmake .venv/installed-pip
+	CMAKE_ARGS="-DCMAKE_PROJECT_llama_cpp_INCLUDE=$(CURDIR)/bench/libraries/ggml.cmake" $(BIN)/python -m pip install \
+		--quiet --no-compile --no-deps --no-cache-dir --no-binary llama-cpp-python --group ggml
+	@touch $@
+
+# One for each of pyproject.toml's other dependency groups.
 .venv/installed-%: pyproject.toml .venv/installed-pip
 	$(BIN)/python -m pip install --quiet --no-compile --group $*
 	@touch $@

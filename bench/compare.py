@@ -17,24 +17,45 @@ class Timings:
     """Seconds a call."""
 
     nybble: float | None = None
+    nybble_variant: str = NYBBLE
+    """The fastest, where it has several."""
     avx2: float | None = None
     peers: dict[str, float] = field(default_factory=dict)
     memory: float | None = None
     faults: dict[str, str] = field(default_factory=dict)
+    nybble_failed: bool = False
 
 
-def find_fault(found: list[Array], expected: list[Array], tolerance: float) -> str | None:
-    if [part.shape for part in found] != [part.shape for part in expected]:
-        return "its results have the wrong shapes"
-    for part, right in zip(found, expected, strict=True):
-        is_codes = part.dtype.kind == "u" and part.itemsize == right.itemsize
-        if part.dtype != right.dtype and not is_codes:
-            return f"it gives {part.dtype}, not {right.dtype}"
-        exact = right.astype(np.float64)
-        error = np.linalg.norm(part.view(right.dtype).astype(np.float64) - exact) / np.linalg.norm(exact)
-        if not error <= tolerance:
-            return f"its relative error is {error:.1e}"
-    return None
+class Judge:
+    """Compares samples of results with the right answer."""
+
+    def __init__(self, workload: Workload, case: Case) -> None:
+        inputs = workload.inputs(case)
+        self.workload = workload
+        self.expected = worker.sample(workload.reference(*inputs))
+        self.unrounded = worker.sample(workload.leeway.unrounded(*inputs)) if workload.leeway else []
+
+    def find_fault(self, found: list[Array], is_peer: bool) -> str | None:
+        if [part.shape for part in found] != [part.shape for part in self.expected]:
+            return "its results have the wrong shapes"
+        for part, right in zip(found, self.expected, strict=True):
+            is_codes = part.dtype.kind == "u" and part.itemsize == right.itemsize
+            if part.dtype != right.dtype and not is_codes:
+                return f"it gives {part.dtype}, not {right.dtype}"
+        if is_peer and self.workload.leeway:
+            answers, tolerance = self.unrounded, self.workload.leeway.tolerance
+        else:
+            answers, tolerance = self._values(self.expected), self.workload.tolerance
+        for values, answer in zip(self._values(found), answers, strict=True):
+            error = np.linalg.norm(values - answer) / np.linalg.norm(answer)
+            if not error <= tolerance:
+                return f"its relative error is {error:.1e}"
+        return None
+
+    def _values(self, parts: list[Array]) -> list[Array]:
+        typed = [part.view(right.dtype) for part, right in zip(parts, self.expected, strict=True)]
+        decode = self.workload.decode
+        return [part.astype(np.float64) for part in ([decode(*typed)] if decode else typed)]
 
 
 @dataclass(frozen=True)
@@ -50,7 +71,7 @@ class Race:
     def run(self, workload: Workload, case: Case) -> Timings:
         """Each time is the lowest of the rounds' medians. Libraries take turns, and so share any noise."""
         timings = Timings()
-        libraries = self._prepare(workload, case, timings.faults)
+        libraries = self._prepare(workload, case, timings)
         best: dict[str, float] = {}
         for _ in range(self.rounds):
             for variant, library in libraries.items():
@@ -63,21 +84,28 @@ class Race:
                 best[variant] = min(best.get(variant, np.inf), seconds)
                 if is_peer:
                     timings.peers[variant] = best[variant]
-        timings.nybble, timings.avx2 = best.get(NYBBLE), best.get(AVX2)
-        timings.memory = min((best[v] for v in best if libraries[v] == MEMORY), default=None)
+        fastest = {
+            libraries[variant]: variant for variant in sorted(best, key=best.__getitem__, reverse=True)
+        }
+        times = {library: best[variant] for library, variant in fastest.items()}
+        timings.nybble, timings.avx2, timings.memory = map(times.get, (NYBBLE, AVX2, MEMORY))
+        timings.nybble_variant = fastest.get(NYBBLE, NYBBLE)
         return timings
 
-    def _prepare(self, workload: Workload, case: Case, faults: dict[str, str]) -> dict[str, str]:
+    def _prepare(self, workload: Workload, case: Case, timings: Timings) -> dict[str, str]:
         """The library of each variant that gives the right answer."""
         jobs = {name: w.submit(worker.prepare, workload.name, case) for name, w in self.workers.items()}
-        expected = worker.sample(workload.reference(*workload.inputs(case)))
+        judge = Judge(workload, case)
         libraries = {}
         for library, job in jobs.items():
             for variant, outcome in job.result().items():
                 if isinstance(outcome, str):
-                    faults[variant] = outcome
-                elif library != MEMORY and (fault := find_fault(outcome, expected, workload.tolerance)):
-                    faults[variant] = fault
+                    fault: str | None = outcome
+                else:
+                    fault = None if library == MEMORY else judge.find_fault(outcome, library in PEERS)
+                if fault:
+                    timings.faults[variant] = fault
+                    timings.nybble_failed |= library in (NYBBLE, AVX2)
                 else:
                     libraries[variant] = library
         return libraries

@@ -6,7 +6,6 @@ from typing import TextIO
 
 from bench import worker
 from bench.compare import Race, Timings
-from bench.libraries import AVX2, NYBBLE
 from bench.workloads import Case, Workload
 
 LABEL_WIDTH, CELL_WIDTH = 24, 8
@@ -87,6 +86,6 @@ class Report:
     def timings(self, race: Race, workload: Workload, case: Case) -> Timings:
         timings = race.run(workload, case)
         for variant, fault in timings.faults.items():
-            print(f"  ({variant} is left out of {workload.name}: {fault})")
-        self.nybble_failed |= not timings.faults.keys().isdisjoint([NYBBLE, AVX2])
+            print(f"  ({variant} is left out of {workload.name}: {fault})", flush=True)
+        self.nybble_failed |= timings.nybble_failed
         return timings

@@ -3,6 +3,8 @@
 import ctypes.util
 import gc
 import importlib
+import itertools
+import math
 import multiprocessing
 import os
 import statistics
@@ -15,6 +17,7 @@ import numpy as np
 
 from bench.libraries import Library
 from bench.workloads import WORKLOADS, Array, Case
+from bench.workloads.blocks import flatten
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -23,6 +26,7 @@ SAMPLED_ROWS = 64
 LEAST_SAMPLES, ENOUGH_SAMPLES = 3, 15
 LEAST_SAMPLE_SECONDS = 1e-4
 SLOW_CALL_SECONDS = 0.05  # Such a call gains nothing from warm caches, so its first runs count too.
+COLD_BYTES = 370e6
 POOL_SPIN_SECONDS = 0.02
 
 _library: Library
@@ -42,6 +46,7 @@ def level_the_field(threads: int) -> None:
     os.environ["OMP_PROC_BIND"] = (
         "true"  # Two threads that wake on one core spin away each other's time slices.
     )
+    os.environ.setdefault("TORCH_LOGS", "-all")  # Its warnings would break up the tables.
     os.environ["JAX_PLATFORMS"] = "cpu"
     os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = str(threads)
     os.environ["NYBBLE_THREADS"] = os.environ["NUMBA_NUM_THREADS"] = str(threads)
@@ -75,15 +80,30 @@ def version() -> str:
     return _library.version
 
 
+def _in_turn(calls: list[Callable[[], Any]]) -> Callable[[], Any]:
+    cycle = itertools.cycle(calls)
+    return calls[0] if len(calls) == 1 else lambda: next(cycle)()
+
+
+def _copies(inputs: tuple[Any, ...]) -> list[tuple[Any, ...]]:
+    """Of a product's weights, until they cannot stay in any cache."""
+    x, weights = inputs
+    count = math.ceil(COLD_BYTES / sum(part.nbytes for part in flatten([weights])))
+    return [(x, weights.copy()) for _ in range(count)]
+
+
 def prepare(workload: str, case: Case) -> dict[str, list[Array] | str]:
     """Compiles each variant, and gives a sample of its result, or why there is none."""
     _calls.clear()
-    inputs = WORKLOADS[workload].inputs(case)
     outcomes: dict[str, list[Array] | str] = {}
-    for variant, function in _library.implementations(workload).items():
+    if not (variants := _library.implementations(workload)):
+        return outcomes
+    inputs = WORKLOADS[workload].inputs(case)
+    copies = _copies(inputs) if case.cold else [inputs]
+    for variant, function in variants.items():
         try:
-            _calls[variant] = _library.bind(function, inputs)
-            outcomes[variant] = sample(_calls[variant](), _library.to_numpy)
+            _calls[variant] = _in_turn([_library.bind(function, each) for each in copies])
+            outcomes[variant] = sample(_library.split(_calls[variant]()), _library.to_numpy)
         except Exception as error:  # One peer's failure should not cost the rest of the table.
             outcomes[variant] = f"{type(error).__name__}: {error}".splitlines()[0]
     return outcomes

@@ -12,7 +12,7 @@ from bench.workloads import Array
 Function = Callable[..., Any]
 
 NYBBLE = "nybble"
-PEERS = ("torch", "jax", "numba", "numpy")
+PEERS = ("torch", "jax", "numba", "numpy", "ggml")
 MEMORY = "memory"
 AVX2 = "avx2"
 
@@ -29,6 +29,8 @@ class Library:
     bind: Callable[[Function, Sequence[Any]], Callable[[], Any]] = _bind_arrays
     """Converts NumPy inputs, and gives the call to time. That call returns only when its result is ready."""
     to_numpy: Callable[[Any], Array] = np.asarray
+    split: Function = lambda result: result
+    """Gives a result that has several arrays as a tuple of them."""
     counters: Callable[[], Mapping[str, int]] = dict
 
 

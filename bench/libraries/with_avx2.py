@@ -10,5 +10,7 @@ os.environ["NYBBLE_CPU"] = "x86-64-v3"
 LIBRARY = dataclasses.replace(
     with_nybble.LIBRARY,
     version="is nybble under NYBBLE_CPU=x86-64-v3",
-    implementations=lambda workload: {AVX2: with_nybble.implementations(workload)[NYBBLE]},
+    implementations=lambda workload: {
+        name.replace(NYBBLE, AVX2): variant for name, variant in with_nybble.implementations(workload).items()
+    },
 )

@@ -11,12 +11,15 @@ from numba.extending import intrinsic
 
 from bench.libraries import Function, Library
 from bench.workloads import WORKLOADS, Array
+from bench.workloads.blocks import flatten
 
 THREADS = numba.get_num_threads()
 LINE = 64
 STEP_LINES = 32  # Reads and writes alternate this often.
 PREFETCH_DISTANCE = 4096
 VECTOR = ir.VectorType(ir.IntType(64), LINE // 8)
+
+_result_bytes: dict[tuple[str, int], int] = {}
 
 
 @intrinsic
@@ -68,9 +71,13 @@ def aligned_bytes(size: int) -> Array:
 
 
 def mover(workload: str, streams: bool, *inputs: Any) -> Callable[[], Any]:
-    result = WORKLOADS[workload].reference(*inputs)
-    read = sum(np.asarray(value).nbytes for value in inputs)
-    written = sum(part.nbytes for part in (result if isinstance(result, tuple) else [result]))
+    read = sum(np.asarray(value).nbytes for value in flatten(inputs))
+    if (workload, read) not in _result_bytes:
+        result = WORKLOADS[workload].reference(*inputs)
+        _result_bytes[workload, read] = sum(
+            part.nbytes for part in (result if isinstance(result, tuple) else [result])
+        )
+    written = _result_bytes[workload, read]
     steps = max(max(read, written) // (LINE * STEP_LINES), 1)
     target = aligned_bytes(max(written, THREADS * STEP_LINES * LINE))
     return functools.partial(move, aligned_bytes(read), target, steps, streams)

@@ -4,32 +4,28 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import llvmlite.binding
 import numba
 import numpy as np
 from ml_dtypes import float8_e4m3fn
 from numba import prange
 
-from bench.libraries import Function, Library, by_workload
-from bench.libraries.bit_tricks import Operations
-from bench.workloads import E4M3_MAX, EPSILON, GELU_CUBIC, GELU_SLOPE, LEAST_AMAX, Array
-
-# LLVM otherwise leaves the upper half of AVX-512's registers unused.
-if (features := llvmlite.binding.get_host_cpu_features()).get("avx512f"):
-    numba.config.CPU_FEATURES = features.flatten() + ",-prefer-256-bit"
-
-exact: Callable[[Function], Function] = numba.njit(error_model="numpy")
-fast: Callable[[Function], Function] = numba.njit(fastmath=True, error_model="numpy")
-threaded: Callable[[Function], Function] = numba.njit(parallel=True, error_model="numpy")
-f32, i32 = np.float32, np.int32
-
-to_bits = exact(lambda x: f32(x).view(i32))
-from_bits = exact(lambda x: i32(x).view(f32))
-OPERATIONS = Operations(
-    to_bits, from_bits, exact(lambda a, b: max(i32(a), i32(b))), exact(lambda a, b: min(i32(a), i32(b)))
+from bench.libraries import Function, Library, by_workload, numba_blocks
+from bench.libraries.numba_scalars import (
+    encode_e2m1,
+    encode_e4m3,
+    exact,
+    f32,
+    fast,
+    from_bf16,
+    from_bits,
+    i32,
+    threaded,
+    to_bits,
 )
-encode_e4m3, encode_e2m1 = exact(OPERATIONS.encoder(4, 3)), exact(OPERATIONS.encoder(2, 1))
-from_bf16 = exact(lambda code: from_bits(i32(code) << 16))
+from bench.workloads import Array
+from bench.workloads.blocks import flatten
+from bench.workloads.dense import E4M3_MAX, EPSILON, GELU_CUBIC, GELU_SLOPE, LEAST_AMAX
+
 E4M3_VALUES = np.arange(256, dtype=np.uint8).view(float8_e4m3fn).astype(f32)
 COLUMN_BANDS = numba.get_num_threads()
 
@@ -218,7 +214,7 @@ def as_codes(value: Any) -> Any:
 
 
 def bind(function: Function, inputs: Sequence[Any]) -> Callable[[], Any]:
-    return functools.partial(function, *map(as_codes, inputs))
+    return functools.partial(function, *map(as_codes, flatten(inputs)))
 
 
-LIBRARY = Library(numba.__version__, by_workload({"numba": BY_HAND}), bind)
+LIBRARY = Library(numba.__version__, by_workload({"numba": BY_HAND | numba_blocks.workloads()}), bind)

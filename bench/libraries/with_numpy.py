@@ -3,10 +3,13 @@
 import ml_dtypes
 import numpy as np
 
-from bench.libraries import Library
-from bench.workloads import WORKLOADS
+from bench.libraries import Library, by_workload
+from bench.workloads import WORKLOADS, dense
+
+TIMED = [*dense.ROWS, WORKLOADS["f32_matmul"]]  # The other references are written to be plain, not fast.
+BLAS = np.show_config("dicts")["Build Dependencies"]["blas"]
 
 LIBRARY = Library(
-    f"{np.__version__} with ml_dtypes {ml_dtypes.__version__}",
-    lambda workload: {"numpy": WORKLOADS[workload].reference},
+    f"{np.__version__} with ml_dtypes {ml_dtypes.__version__} and {BLAS['name']} {BLAS['version']}",
+    by_workload({"numpy": {workload.name: workload.reference for workload in TIMED}}),
 )

@@ -1,4 +1,4 @@
-"""PyTorch, eager and compiled, in its natural spelling and with bit tricks."""
+"""PyTorch with torchao, eager and compiled, in its natural spelling and with bit tricks."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -7,15 +7,24 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 import torch
+import torchao
 from torch import Tensor
 from torch.nn import functional
+from torchao.prototype.mx_formats import mx_tensor, nvfp4_tensor
 
 from bench.libraries import Function, Library, by_workload
 from bench.libraries.bit_tricks import Operations
-from bench.workloads import E4M3_MAX, EPSILON, LEAST_AMAX, Array
+from bench.libraries.block_tricks import Arrays, Codec, fused_linear
+from bench.workloads import Array
+from bench.workloads.blocks import NVFP4, Format, flatten
+from bench.workloads.dense import E4M3_MAX, EPSILON, LEAST_AMAX
 
 OPERATIONS = Operations(
-    lambda x: x.view(torch.int32), lambda x: x.view(torch.float32), torch.clamp_min, torch.clamp_max
+    lambda x: x.view(torch.int32),
+    lambda x: x.view(torch.float32),
+    torch.clamp_min,
+    torch.clamp_max,
+    torch.minimum,
 )
 encode_e4m3, encode_e2m1 = OPERATIONS.encoder(4, 3), OPERATIONS.encoder(2, 1)
 
@@ -33,6 +42,12 @@ def e2m1_by_bits(x: Tensor) -> Any:
     return codes[:, 0::2] | (codes[:, 1::2] << 4)
 
 
+def e2m1_by_pairs(x: Tensor) -> Any:
+    """Without strided slices, which stop Inductor from vectorising the block's scaling."""
+    pairs = encode_e2m1(x).to(torch.uint8).flatten(1).view(torch.int16).int()
+    return (pairs | (pairs >> 4)).to(torch.uint8)
+
+
 def swiglu(encode: Function) -> Function:
     def swiglu_to_e4m3(gate: Tensor, up: Tensor) -> tuple[Tensor, Tensor]:
         h = functional.silu(gate.float()) * up
@@ -40,6 +55,53 @@ def swiglu(encode: Function) -> Function:
         return encode(h * scale.reciprocal()), scale
 
     return swiglu_to_e4m3
+
+
+ARRAYS = Arrays(
+    OPERATIONS,
+    f32=lambda x: x.float(),
+    i32=lambda x: x.int(),
+    u8=lambda x: x.to(torch.uint8),
+    block_max=lambda x: x.amax(-1, keepdim=True),
+    rsqrt=torch.rsqrt,
+    pack=e2m1_by_pairs,
+    unpack=lambda x: x.view(torch.int32)[..., None] >> torch.arange(0, 32, 4, dtype=torch.int32),
+)
+
+
+def torchao_codec(format: Format) -> Codec:
+    """Its functions, which spare the cost of its tensor subclasses."""
+    element = torch.float4_e2m1fn_x2 if format.packed else torch.float8_e4m3fn
+    block, packed, is_mx = format.block, format.packed, format is not NVFP4
+
+    def quantize(x: Tensor) -> tuple[Tensor, Tensor]:
+        scale, codes = mx_tensor.to_mx(x, element, block) if is_mx else nvfp4_tensor.nvfp4_quantize(x)
+        return codes.view(torch.uint8), scale.view(torch.uint8)
+
+    def dequantize(codes: Tensor, scale: Tensor) -> Any:
+        if is_mx:
+            return mx_tensor.to_dtype(
+                codes if packed else codes.view(element), scale, element, block, torch.float32
+            )
+        return nvfp4_tensor.NVFP4Tensor(
+            codes, scale.view(torch.float8_e4m3fn), block, torch.float32
+        ).dequantize()
+
+    return Codec(quantize, dequantize, lambda x: dequantize(*quantize(x)))
+
+
+def in_bf16(function: Function) -> Function:
+    """Lets oneDNN multiply in bf16 and sum in f32, which is exact for MX operands."""
+
+    def call(*inputs: Tensor) -> Any:
+        settings: Any = torch.backends.mkldnn
+        before, settings.matmul.fp32_precision = settings.matmul.fp32_precision, "bf16"
+        try:
+            return function(*inputs)
+        finally:
+            settings.matmul.fp32_precision = before
+
+    return call
 
 
 NATURAL: dict[str, Function] = {
@@ -56,20 +118,26 @@ NATURAL: dict[str, Function] = {
     "sum_axis_1": lambda x: x.sum(1),
     "f32_to_bf16": lambda x: x.bfloat16(),
     "add": torch.add,
+    "f32_matmul": functional.linear,
+    **ARRAYS.workloads(torchao_codec, ARRAYS.f32, functional.linear),
 }
 BY_BITS: dict[str, Function] = {
     "f32_to_e4m3": e4m3_by_bits,
     "bf16_to_e4m3": e4m3_by_bits,
     "swiglu_to_e4m3": swiglu(e4m3_by_bits),
+    **ARRAYS.workloads(ARRAYS.codec, ARRAYS.f32, fused_linear),
 }
 
 
 def implementations(workload: str) -> dict[str, Function]:
     torch.compiler.reset()  # Otherwise each call would first try the guards of earlier shapes.
     compiled = by_workload({"torch compiled": NATURAL, "torch by hand": BY_BITS})(workload)
-    return by_workload({"torch eager": NATURAL})(workload) | {
+    variants = by_workload({"torch eager": NATURAL})(workload) | {
         name: torch.compile(function, dynamic=False, fullgraph=True) for name, function in compiled.items()
     }
+    if workload in ("mxfp4_matmul", "mxfp8_matmul"):
+        variants["torch by hand (bf16)"] = in_bf16(variants["torch by hand"])
+    return variants
 
 
 def from_numpy(value: Any) -> Any:
@@ -84,7 +152,7 @@ def to_numpy(tensor: Tensor) -> Array:
 
 
 def bind(function: Function, inputs: Sequence[Any]) -> Callable[[], Any]:
-    return functools.partial(function, *map(from_numpy, inputs))
+    return functools.partial(function, *map(from_numpy, flatten(inputs)))
 
 
-LIBRARY = Library(torch.__version__, implementations, bind, to_numpy)
+LIBRARY = Library(f"{torch.__version__} with torchao {torchao.__version__}", implementations, bind, to_numpy)

@@ -5,5 +5,6 @@ SECTIONS = {
     "small": "bench.sections.throughput:small",
     "transposed": "bench.sections.throughput:transposed",
     "odd": "bench.sections.ratios:odd_sizes",
+    "own": "bench.sections.ratios:own_recipe",
     "overheads": "bench.sections.overheads:run",
 }

@@ -43,8 +43,11 @@ def first_call(report: Report) -> None:
 
 def allocations(report: Report) -> None:
     extra = {}
-    for workload in (w for w in report.workloads if w.family != "products"):  # Products pack their operands.
+    for workload in report.workloads:
+        if any(case.batch for case, _ in workload.goals.values()):
+            continue  # A product may pack its operands.
         results = len(worker.sample(workload.reference(*workload.inputs(SMALL))))
+        results += workload.name.endswith("to_nvfp4")  # Its tensor scale.
         _, (_, counters) = report.race.workers[NYBBLE].run(worker.first_calls, workload.name, [SMALL, SMALL])
         if counters["allocations"] > results:
             extra[workload.name] = counters["allocations"] - results

@@ -52,7 +52,7 @@ def throughput(report: Report, size: str, title: str) -> None:
         in_short(
             f"`{workload.name}`",
             str(case),
-            duration(timings.nybble),
+            duration(timings.nybble) + timings.nybble_variant.removeprefix(NYBBLE),
             fastest,
             duration(timings.peers.get(fastest)),
             lead,

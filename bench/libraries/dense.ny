@@ -1,4 +1,4 @@
-# The benchmark's workloads, as a user would write them.
+# The benchmark's dense workloads, as a user would write them.
 import nybble as ny
 from nybble import bf16, f32, float4_e2m1fn, float8_e4m3fn
 

@@ -1,18 +1,11 @@
-"""What is timed: each workload's inputs, its right answer, and the lead that nybble aims for.
+"""Casts, elementwise work and reductions."""
 
-To add a row, describe it here and implement it in any of the modules under `libraries/`.
-"""
-
-import functools
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from ml_dtypes import bfloat16, float4_e2m1fn, float8_e4m3fn
-from numpy.typing import DTypeLike, NDArray
 
-Array = NDArray[Any]
+from bench.workloads.base import LARGE, SMALL, Array, Case, Workload, single
 
 E4M3_MAX = 448.0
 LEAST_AMAX = 1e-12
@@ -21,51 +14,8 @@ GELU_CUBIC = 0.044715
 GELU_SLOPE = 0.7978845608028654  # sqrt(2 / pi)
 
 
-@dataclass(frozen=True)
-class Case:
-    shape: tuple[int, ...]
-    transposed: bool = False
-
-    def __str__(self) -> str:
-        return "x".join(map(str, self.shape)) + (" transposed" if self.transposed else "")
-
-    def gaussian(self, dtype: DTypeLike = np.float32, seed: int = 0) -> Array:
-        if self.transposed:
-            return _gaussian(self.shape[::-1], seed).astype(dtype).T
-        return _gaussian(self.shape, seed).astype(dtype)
-
-    def vector(self, seed: int) -> Array:
-        return _gaussian(self.shape[-1:], seed)
-
-
-@functools.lru_cache(maxsize=4)
-def _gaussian(shape: tuple[int, ...], seed: int) -> Array:
-    return np.random.default_rng(seed).standard_normal(shape, np.float32)
-
-
-@dataclass(frozen=True)
-class Workload:
-    name: str
-    inputs: Callable[[Case], tuple[Any, ...]]
-    reference: Callable[..., Any]
-    """Gives an array or a tuple of them, in the dtypes that every implementation must give."""
-    tolerance: float
-    """Of the relative L2 error."""
-    goals: Mapping[str, tuple[Case, float]]
-    """For each size, by name: the case, and how many times faster than the fastest peer nybble should be."""
-    family: str = "dense"
-
-
-LARGE, SMALL = Case((4096, 4096)), Case((256, 1024))
-ODD, ROUND = Case((1000, 3001)), Case((1024, 3072))
-
-
 def goals(large: float, small: float) -> dict[str, tuple[Case, float]]:
     return {"large": (LARGE, large), "small": (SMALL, small), "transposed": (Case(LARGE.shape, True), 1.0)}
-
-
-def single(dtype: DTypeLike) -> Callable[[Case], tuple[Array]]:
-    return lambda case: (case.gaussian(dtype),)
 
 
 def packed_e2m1(x: Array) -> Array:
@@ -98,7 +48,7 @@ def tanh_gelu(x: Array) -> Any:
     return 0.5 * x * (1 + np.tanh(GELU_SLOPE * (x + GELU_CUBIC * x * x * x)))
 
 
-_ROWS = [
+ROWS = [
     Workload("f32_to_e4m3", single(np.float32), lambda x: x.astype(float8_e4m3fn), 0, goals(1.5, 2.5)),
     Workload("bf16_to_e4m3", single(bfloat16), lambda x: x.astype(float8_e4m3fn), 0, goals(1.5, 2.5)),
     Workload("f32_to_e2m1", single(np.float32), packed_e2m1, 0, goals(1.5, 2.5)),
@@ -132,5 +82,3 @@ _ROWS = [
     # Only the overhead of a call is timed on this one.
     Workload("add", lambda case: (case.gaussian(), case.gaussian(seed=1)), np.add, 0, {}),
 ]
-
-WORKLOADS = {workload.name: workload for workload in _ROWS}
