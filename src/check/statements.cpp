@@ -44,6 +44,10 @@ void Evaluator::execute(syntax::Block block) {
       execute_if(*node, statement.range, block);
     } else if (const auto* loop = statement.as<syntax::Loop>()) {
       execute_loop(*loop, statement.range);
+    } else if (statement.as<syntax::Match>() != nullptr) {
+      point_at(statement.range);
+      context.fail(ErrorCode::Unsupported, "`match` is outside nybble's subset of Python",
+                   "use `if` and `elif`");
     } else {
       execute_simple(statement);
     }

@@ -37,7 +37,8 @@ std::string excerpt(const Span& span, std::string_view way_out) {
 
 std::string render(ErrorCode code, const Span& span, std::string_view message, std::string_view way_out) {
   if (!span.file) return fmt::format("{}{}{}", message, way_out.empty() ? "" : ": ", way_out);
-  return fmt::format("{}: error[{}]: {}{}", span.location(), name_of(code), message, excerpt(span, way_out));
+  return fmt::format("{}: {}[{}]: {}{}", span.location(), code == ErrorCode::DeadCase ? "warning" : "error",
+                     name_of(code), message, excerpt(span, way_out));
 }
 
 }  // namespace
@@ -58,6 +59,13 @@ std::string_view name_of(ErrorCode code) {
     case ErrorCode::NotConstant: return "not-constant";
     case ErrorCode::PathMismatch: return "path-mismatch";
     case ErrorCode::Assertion: return "assertion";
+    case ErrorCode::WrongKind: return "wrong-kind";
+    case ErrorCode::InfiniteType: return "infinite-type";
+    case ErrorCode::MissingCase: return "missing-case";
+    case ErrorCode::Pattern: return "pattern";
+    case ErrorCode::Instantiation: return "instantiation";
+    case ErrorCode::Relation: return "relation";
+    case ErrorCode::DeadCase: return "dead-case";
   }
   throw InternalError("unknown error code");
 }

@@ -25,6 +25,13 @@ enum class ErrorCode : uint8_t {
   NotConstant,
   PathMismatch,
   Assertion,
+  WrongKind,
+  InfiniteType,
+  MissingCase,
+  Pattern,
+  Instantiation,
+  Relation,
+  DeadCase,  // A warning.
 };
 
 std::string_view name_of(ErrorCode code);

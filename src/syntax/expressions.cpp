@@ -12,10 +12,10 @@ struct OperatorRow {
 
 /// In the order of `Operator`.
 constexpr OperatorRow operators[] = {
-    {"+", 5}, {"-", 5}, {"*", 6},   {"/", 6},  {"//", 6},  {"%", 6}, {"**"}, {"@", 6}, {"&", 3},
-    {"|", 1}, {"^", 2}, {"<<", 4},  {">>", 4}, {"=="},     {"!="},   {"<"},  {"<="},   {">"},
-    {">="},   {"is"},   {"is not"}, {"in"},    {"not in"}, {"-"},    {"+"},  {"~"},    {"not"}};
-static_assert(std::size(operators) == static_cast<size_t>(Operator::Not) + 1);
+    {"+", 5},   {"-", 5},  {"*", 6},   {"/", 6}, {"//", 6}, {"%", 6}, {"**"},  {"@", 6}, {"&", 3}, {"|", 1},
+    {"^", 2},   {"<<", 4}, {">>", 4},  {"=="},   {"!="},    {"<"},    {"<="},  {">"},    {">="},   {"is"},
+    {"is not"}, {"in"},    {"not in"}, {"-"},    {"+"},     {"~"},    {"not"}, {"as"}};
+static_assert(std::size(operators) == static_cast<size_t>(Operator::As) + 1);
 
 std::optional<Operator> find_operator(std::string_view text, Operator first, Operator last) {
   if (text.empty()) return std::nullopt;
@@ -256,8 +256,9 @@ const Expr* Parser::slice() {
 const Expr* Parser::lambda() {
   const uint32_t begin = here();
   Function* function = keep(Function{.name = "lambda", .range = range_of(tokens_[at_++].text)});
+  const size_t header_use = uses_.size();
   function->parameters = parameters(":", false);
-  function_body(*function, true);
+  function_body(*function, header_use, true);
   return make(Lambda{function}, begin);
 }
 

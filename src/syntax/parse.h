@@ -3,7 +3,9 @@
 
 #include <cstddef>
 #include <memory>
+#include <vector>
 
+#include "syntax/diagnostic.h"
 #include "syntax/tree.h"
 
 namespace nybble::syntax {
@@ -14,6 +16,8 @@ constexpr int max_nesting = 200;
 
 /// An `if __name__ == "__main__":` block may hold any Python, and is left out.
 std::shared_ptr<const Tree> parse_module(SourceFile source);
+/// Likewise, but a top-level statement with a fault is left out, and the fault goes to `faults`.
+std::shared_ptr<const Tree> parse_module(SourceFile source, std::vector<Diagnostic>& faults);
 
 /// One `def` that Python has already run, so its decorators may be any Python and are left out. So may its
 /// annotations and defaults: each becomes a `StringLiteral` of its own text.

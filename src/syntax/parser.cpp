@@ -20,7 +20,7 @@ constexpr Refusal refusals[] = {
     {"await", "`await`", "call the function directly"},
     {"del", "`del`", "remove it: a tensor is freed after its last use"},
     {"global", "`global`", "return the value instead"},
-    {"nonlocal", "`nonlocal`", "return the value instead"},
+    {"nonlocal", "`nonlocal`", "return the value instead, or keep it in a ny.Ref"},
     {"raise", "`raise`", "use `assert condition, \"message\"`"},
     {"try", "`try`", "test the condition with `if` or `assert`"},
     {"with", "`with`", "move it out of the kernel"},
@@ -30,7 +30,8 @@ constexpr Refusal refusals[] = {
     {"**", "`**` unpacking", "name each argument"},
 };
 
-std::shared_ptr<const Tree> parse(SourceFile source, Block (Parser::*rule)()) {
+std::shared_ptr<const Tree> parse(SourceFile source, Block (Parser::*rule)(),
+                                  std::vector<Diagnostic>* faults = nullptr) {
   if (source.text.size() > max_source_bytes) {
     throw Diagnostic(
         ErrorCode::Limit, {},
@@ -39,7 +40,7 @@ std::shared_ptr<const Tree> parse(SourceFile source, Block (Parser::*rule)()) {
   }
   auto tree = std::make_shared<Tree>();
   tree->file = std::make_shared<const SourceFile>(std::move(source));
-  Parser parser(*tree);
+  Parser parser(*tree, faults);
   tree->body = (parser.*rule)();
   return tree;
 }
@@ -50,12 +51,18 @@ std::shared_ptr<const Tree> parse_module(SourceFile source) {
   return parse(std::move(source), &Parser::module);
 }
 
+std::shared_ptr<const Tree> parse_module(SourceFile source, std::vector<Diagnostic>& faults) {
+  return parse(std::move(source), &Parser::module, &faults);
+}
+
 std::shared_ptr<const Tree> parse_evaluated_function(SourceFile source) {
   return parse(std::move(source), &Parser::evaluated_function);
 }
 
-Parser::Parser(Tree& tree)
-    : tree_(tree), tokens_(tokenize(tree, {0, static_cast<uint32_t>(tree.file->text.size())})) {}
+Parser::Parser(Tree& tree, std::vector<Diagnostic>* faults)
+    : tree_(tree),
+      faults_(faults),
+      tokens_(tokenize(tree, {0, static_cast<uint32_t>(tree.file->text.size())})) {}
 
 Parser::Nested::Nested(Parser& parser) : parser_(parser) {
   if (++parser.depth_ <= max_nesting) return;
@@ -124,7 +131,8 @@ void Parser::declare(const Expr* target, Slots& slots) {
   if (const auto* starred = target->as<Starred>()) return declare(starred->value, slots);
   // `x[i] = v` rebinds `x`.
   while (const auto* subscript = target->as<Subscript>()) target = subscript->object;
-  if (target->as<Attribute>() != nullptr) {
+  if (const auto* attribute = target->as<Attribute>()) {
+    if (attribute->name == "value") return;  // Of a reference.
     unsupported(target->range, "assigning to an attribute", "build a new record, or use `_replace`");
   }
   const auto* name = target->as<Name>();

@@ -15,7 +15,8 @@ namespace nybble::syntax {
 
 class Parser {
  public:
-  explicit Parser(Tree& tree);
+  /// Without `faults`, the first fault is thrown.
+  Parser(Tree& tree, std::vector<Diagnostic>* faults);
 
   Block module();
   Block evaluated_function();
@@ -110,7 +111,16 @@ class Parser {
   const Expr* lambda();
   static std::optional<Operator> augmented_operator(std::string_view text);
 
+  // patterns.cpp.
+  bool at_match() const;
+  const Stmt* match_statement();
+  const Expr* pattern_list();
+  const Expr* pattern();
+  const Expr* closed_pattern();
+  const Expr* capture_pattern();
+
   // statements.cpp.
+  void recover(size_t first_token);
   void statement(StmtList& out);
   void simple_statement(StmtList& out);
   Stmt::Node assignment();
@@ -123,16 +133,19 @@ class Parser {
   const Stmt* definition(bool is_evaluated);
   std::span<const Parameter> parameters(std::string_view closer, bool is_evaluated);
   const Expr* skipped_expression();
-  void function_body(Function& function, bool is_lambda);
+  void function_body(Function& function, size_t header_use, bool is_lambda);
   bool skip_main_block();
   void skip_line();
 
   Tree& tree_;
+  std::vector<Diagnostic>* faults_;
   std::vector<Token> tokens_;
   size_t at_ = 0;
   int depth_ = 0;
   std::vector<Scope> scopes_{1};  // The first is the module's.
   std::vector<Use> uses_;
+  StmtList matches_;
+  int class_depth_ = 0;
 };
 
 }  // namespace nybble::syntax

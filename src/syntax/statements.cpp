@@ -10,11 +10,37 @@ namespace nybble::syntax {
 Block Parser::module() {
   StmtList body;
   while (!at(TokenKind::End)) {
-    if (!skip_main_block()) statement(body);
+    const size_t first_token = at_;
+    try {
+      if (!skip_main_block()) statement(body);
+    } catch (const Diagnostic& fault) {
+      if (faults_ == nullptr || fault.code() == ErrorCode::Limit) throw;
+      faults_->push_back(fault);
+      recover(first_token);
+    }
+    matches_.clear();
     uses_.clear();
     tree_.slots = std::max(tree_.slots, std::exchange(scopes_[0].slots, 0));
   }
   return keep_all(body);
+}
+
+/// Skips the top-level statement that starts at the token, with its blocks.
+void Parser::recover(size_t first_token) {
+  at_ = first_token;
+  scopes_.assign(1, {});
+  depth_ = class_depth_ = 0;
+  while (at("@")) skip_line();
+  if (const Token& name = peek(at("def") || at("class") ? 1 : 0); name.kind == TokenKind::Name)
+    tree_.broken_names.push_back(name.text);
+  const auto continues = [&] {
+    return at(TokenKind::Indent) || at("elif") || at("else") || at("except") || at("finally");
+  };
+  for (int open = 0; !at(TokenKind::End);) {
+    const TokenKind kind = tokens_[at_++].kind;
+    open += kind == TokenKind::Indent ? 1 : kind == TokenKind::Dedent ? -1 : 0;
+    if (open <= 0 && (kind == TokenKind::Newline || kind == TokenKind::Dedent) && !continues()) return;
+  }
 }
 
 Block Parser::evaluated_function() {
@@ -41,11 +67,7 @@ void Parser::statement(StmtList& out) {
   if (at("for") || at("while")) return out.push_back(loop());
   if (at("def") || at("@")) return out.push_back(definition(false));
   if (at("class")) return out.push_back(class_definition());
-  if (at("match")) {
-    size_t length = 0;
-    while (peek(length).kind != TokenKind::Newline) ++length;
-    if (peek(length - 1).text == ":") unsupported(range_of(peek().text), "`match`", "use `if` and `elif`");
-  }
+  if (at_match()) return out.push_back(match_statement());
   do {
     simple_statement(out);
   } while (accept(";") && !at(TokenKind::Newline));
@@ -177,14 +199,17 @@ const Stmt* Parser::class_definition() {
   const uint32_t begin = here();
   ++at_;
   Class node{.name = expect_name()};
-  if (depth_ > 0) unsupported(since(begin), "a class inside a block", "move it to the top level");
+  if (depth_ > class_depth_ || depth_ > 1)
+    unsupported(since(begin), "a class inside a block", "move it to the top level");
   ExprList bases;
   if (accept("(")) {
     for (const Argument& argument : arguments()) bases.push_back(argument.value);
   }
   node.bases = keep_all(bases);
   const Range header = since(begin);
+  ++class_depth_;
   node.body = block();
+  --class_depth_;
   return keep(Stmt{node, header});
 }
 
@@ -202,9 +227,10 @@ const Stmt* Parser::definition(bool is_evaluated) {
   Function* function = keep(
       Function{.name = target->as<Name>()->text, .range = target->range, .decorators = keep_all(decorators)});
   expect("(");
+  const size_t header_use = uses_.size();
   function->parameters = parameters(")", is_evaluated);
   if (accept("->")) function->returns = is_evaluated ? skipped_expression() : expression();
-  function_body(*function, false);
+  function_body(*function, header_use, false);
   return keep(Stmt{Define{target, function}, target->range});
 }
 
@@ -242,7 +268,7 @@ const Expr* Parser::skipped_expression() {
   return make(StringLiteral{tree_.text(since(begin))}, begin);
 }
 
-void Parser::function_body(Function& function, bool is_lambda) {
+void Parser::function_body(Function& function, size_t header_use, bool is_lambda) {
   const size_t first_use = uses_.size();
   Scope& scope = scopes_.emplace_back();
   for (const Parameter& parameter : function.parameters) {
@@ -269,7 +295,12 @@ void Parser::function_body(Function& function, bool is_lambda) {
     ExprList globals;
     for (const Use& use : std::span(uses_).subspan(first_use)) globals.push_back(use.path);
     function.globals = keep_all(globals);
+    function.matches = keep_all(matches_);
+    if (!is_lambda) return;
   }
+  std::vector<Capture> captures;
+  for (const Use& use : std::span(uses_).subspan(header_use)) captures.push_back({use.name, use.name->hops});
+  function.captures = keep_all(captures);
 }
 
 }  // namespace nybble::syntax

@@ -7,6 +7,7 @@
 #include <span>
 #include <string_view>
 #include <variant>
+#include <vector>
 
 #include "types/span.h"
 
@@ -52,6 +53,7 @@ enum class Operator : uint8_t {
   Plus,
   Invert,
   Not,
+  As,  // In patterns only.
 };
 
 std::string_view spelling_of(Operator op);
@@ -163,6 +165,13 @@ struct Parameter {
   const Expr* default_value = nullptr;
 };
 
+/// A name that a local function takes from outside. It is `name->hops - depth` levels out from the function
+/// in which that one is defined.
+struct Capture {
+  const Name* name;
+  int depth;
+};
+
 /// A `def` or a lambda. Parameter i is in slot i.
 struct Function {
   std::string_view name;
@@ -175,6 +184,10 @@ struct Function {
   int slots = 0;
   /// In a top-level function, each use of a global with the attributes that follow it: `K`, `config.eps`.
   Exprs globals;
+  /// In a top-level function, every `match` statement at any depth.
+  Block matches;
+  /// In a local function, each use of a name that is not its own, in its header too.
+  std::span<const Capture> captures;
 };
 
 struct Evaluate {
@@ -206,11 +219,24 @@ struct Loop {
   bool has_break;
   bool has_continue;
 };
+/// A pattern is kept as the expression that it looks like: a `Name` captures (or is `_`), a `Call` takes a
+/// constructor or a record apart, a `Sequence` a tuple, and a literal or an `Attribute` is compared. `|` and
+/// `as` are `Binary`.
+struct Case {
+  const Expr* pattern;
+  const Expr* guard;  // May be null.
+  Block body;
+};
+struct Match {
+  const Expr* subject;
+  std::span<const Case> cases;
+};
 enum class Jump : uint8_t { Break, Continue };
 struct Define {
   const Expr* target;
   const Function* function;
 };
+/// A record; or a data type, whose body holds a class for each constructor.
 struct Class {
   std::string_view name;
   Exprs bases;
@@ -224,7 +250,7 @@ struct Import {
 };
 
 struct Stmt {
-  using Node = std::variant<Evaluate, Assign, Return, Assert, If, Loop, Jump, Define, Class, Import>;
+  using Node = std::variant<Evaluate, Assign, Return, Assert, If, Loop, Jump, Define, Class, Import, Match>;
   Node node;
   Range range;  // Of a compound statement, its header.
 
@@ -239,6 +265,8 @@ struct Tree {
   std::pmr::monotonic_buffer_resource arena;
   Block body;
   int slots = 0;  // For comprehensions outside any function.
+  /// What top-level statements with faults would have defined. See `parse_module`.
+  std::vector<std::string_view> broken_names;
 
   Span span(Range range) const { return {file, range.begin, range.end}; }
   std::string_view text(Range range) const {

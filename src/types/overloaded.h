@@ -1,0 +1,13 @@
+#pragma once
+
+namespace nybble::types {
+
+/// A visitor made of lambdas.
+template <class... Cases>
+struct Overloaded : Cases... {
+  using Cases::operator()...;
+};
+template <class... Cases>
+Overloaded(Cases...) -> Overloaded<Cases...>;
+
+}  // namespace nybble::types
