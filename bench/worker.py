@@ -47,6 +47,7 @@ def level_the_field(threads: int) -> None:
         "true"  # Two threads that wake on one core spin away each other's time slices.
     )
     os.environ.setdefault("TORCH_LOGS", "-all")  # Its warnings would break up the tables.
+    os.environ["OPENBLAS_THREAD_TIMEOUT"] = "20"  # As a power of two. Its threads would spin beside Numba's.
     os.environ["JAX_PLATFORMS"] = "cpu"
     os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = str(threads)
     os.environ["NYBBLE_THREADS"] = os.environ["NUMBA_NUM_THREADS"] = str(threads)
