@@ -57,7 +57,7 @@ system:
 	@touch $@
 
 # From source, since a wheel would not be built for this CPU. Its Python part is not used.
-.venv/installed-ggml: pyproject.toml bench/libraries/ggml.cmake .venv/installed-pip
+.venv/installed-ggml: pyproject.toml .venv/installed-pip
 	CMAKE_ARGS="-DCMAKE_PROJECT_llama_cpp_INCLUDE=$(CURDIR)/bench/libraries/ggml.cmake" $(BIN)/python -m pip install \
 		--quiet --no-compile --no-deps --no-cache-dir --no-binary llama-cpp-python --group ggml
 	@touch $@
