@@ -12,6 +12,8 @@ class BlockFormat(NamedTuple):
     fraction_bits: Any
 
 
+_LONGEST_BLOCK = 65536
+
 _NAMED_FORMATS = (
     ("mxfp8", BlockFormat(ny.float8_e4m3fn, ny.float8_e8m0fnu, 32, False, 0)),
     ("mxfp8_e5m2", BlockFormat(ny.float8_e5m2, ny.float8_e8m0fnu, 32, False, 0)),
@@ -52,9 +54,9 @@ def block_format(element, scale=None, block=32, tensor_scale=False, fraction_bit
         f"{element} cannot have {fraction_bits} fraction bits; an integer has from 0 to one less than its width"
     )
     lengths = [_constant(n, "a block's length") for n in (block if isinstance(block, tuple) else (block,))]
-    assert len(lengths) in (1, 2) and all([n is None or (isinstance(n, int) and n > 0) for n in lengths]), (
-        f"{block} is not a block; give a positive length or None, or a pair of those"
-    )
+    assert len(lengths) in (1, 2) and all(
+        [n is None or (isinstance(n, int) and 0 < n <= _LONGEST_BLOCK) for n in lengths]
+    ), f"{block} is not a block; give a length from 1 to {_LONGEST_BLOCK} or None, or a pair of those"
     block = lengths[-1] if len(lengths) == 1 or lengths[0] == 1 else lengths
     return BlockFormat(
         element, scale, block, bool(_constant(tensor_scale, "`tensor_scale`")), int(fraction_bits)

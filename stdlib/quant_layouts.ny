@@ -38,7 +38,9 @@ def from_gguf(rows, format="mxfp4", per_tensor_scale=None):
     codes = _merged(ny.concatenate([nibbles & 15, nibbles >> 4], -1), 3)
     if format == "nvfp4" and per_tensor_scale is None:
         per_tensor_scale = 1.0
-    return Quantized(ny.bitcast(codes, ny.float4_e2m1fn), _merged(groups[..., :scales], 2), format, per_tensor_scale)
+    return Quantized(
+        ny.bitcast(codes, ny.float4_e2m1fn), _merged(groups[..., :scales], 2), format, per_tensor_scale
+    )
 
 
 def swizzle_scales(scale):
@@ -56,7 +58,9 @@ def swizzle_scales(scale):
 
 def unswizzle_scales(tiles, shape):
     """The reverse of `swizzle_scales`. `shape` is that of the scales."""
-    assert isinstance(shape, tuple) and len(shape) > 1, f"{shape} is not the shape of a matrix; give (rows, columns)"
+    assert isinstance(shape, tuple) and len(shape) > 1, (
+        f"{shape} is not the shape of a matrix; give (rows, columns)"
+    )
     batch, (rows, columns) = shape[:-2], shape[-2:]
     down, across = _block_count(rows, 128), _block_count(columns, 4)
     padded = ny.swapaxes(tiles.reshape(batch + (down, across, 32, 4, 4)), -4, -2)

@@ -34,7 +34,7 @@ Tensor view_of(const Tensor& tensor, DType dtype, std::span<const int64_t> shape
 Tensor with_axes_swapped(const Tensor& tensor, size_t first) {
   std::vector<int64_t> shape = copy_of(tensor.shape());
   std::vector<int64_t> strides = copy_of(tensor.strides());
-  std::swap(shape[first], shape[first + 1]);
+  std::swap(shape.at(first), shape.at(first + 1));
   std::swap(strides[first], strides[first + 1]);
   return view_of(tensor, tensor.dtype(), shape, strides);
 }
@@ -86,7 +86,8 @@ Tensor run_product(const Kernel& kernel, const Value& a, const Value& b, const P
 
 Quantized::Quantized(Value value) : value_(std::move(value)) {
   const auto* tuple = value_.as<Tuple>();
-  if (!tuple || !is(*tuple) || tuple->items.size() != field::count)
+  if (!tuple || !is(*tuple) || tuple->items.size() != field::count ||
+      field_of(value_, field::extent).tensor().rank() < 2)
     throw CallError("expected a Quantized, not " + value_.description());
 }
 

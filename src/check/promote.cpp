@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "check/quantized.h"
+
 namespace nybble::check {
 namespace {
 
@@ -70,6 +72,7 @@ Element element_of(const Context& context, const Value& value) {
   if (value.is<Size>()) return {i64, true};
   if (value.is<double>()) return {f64, true};
   if (value.is<std::complex<double>>()) return {complex128, true};
+  if (is_quantized(value.as_tuple())) context.expected("a tensor", value, "ny.dequantize gives its values");
   context.expected("a tensor or a number", value,
                    value.is<TuplePtr>() ? "make a tensor of it with ny.array" : "");
 }

@@ -112,7 +112,9 @@ class Format:
         blocks[::5] = rng.uniform(0, float(top / 2), blocks[::5].shape)
         blocks[:, 0] = rng.choice(np.array(edges), count)
         spans = [(-8, 8), (-150, -120), (125, 128)] if not self.tensor_scale else [(-8, 8), (-20, 8)]
-        exponents = np.choose(rng.integers(0, len(spans), count), [rng.integers(*s, count, endpoint=True) for s in spans])
+        exponents = np.choose(
+            rng.integers(0, len(spans), count), [rng.integers(*s, count, endpoint=True) for s in spans]
+        )
         blocks = np.ldexp(blocks / top, exponents[:, None]).astype(np.float32)
         nudges = rng.choice([-1, 0, 0, 1], blocks.shape).astype(np.int32)
         blocks = np.clip(blocks.view(np.int32) + nudges, 0, 0x7F7FFFFF).view(np.float32)
@@ -142,7 +144,9 @@ FORMATS = {
 OWN_FORMATS = {
     "fp4_tiles": Format(E2M1, E8M0, 16, rows=16),
     "int4_in_sevens": Format(I4, E8M0, 7, fraction_bits=2),
-    "fp5_short_scales": Format(NAMED["float5_e3m1bn2fn"], Float("float6_ue6m0b31fn_nozero", 6, 0, 31, "fn", False, False), 24),
+    "fp5_short_scales": Format(
+        NAMED["float5_e3m1bn2fn"], Float("float6_ue6m0b31fn_nozero", 6, 0, 31, "fn", False, False), 24
+    ),
     "no_mantissa": Format(NAMED["float4_e3m0b4fnuz"], E8M0, 8),
     "half_elements": Format(NAMED["f16"], E8M0, 64),
     "two_levels": Format(NAMED["float6_e2m3fn"], NAMED["float8_ue5m3"], 10, rows=3, tensor_scale=True),

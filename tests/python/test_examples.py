@@ -27,9 +27,17 @@ def run_example(name, *arguments):
 
 def test_demo_agrees_with_numpy():
     output = run_example("demo.py")
-    same, total = (int(n.replace(",", "")) for n in re.search(r"same bytes +(\S+) of (\S+)", output).groups())
-    assert same > 0.9999 * total
-    assert re.search(r"nybble +[\d.]+ ms.*\nNumPy +[\d.]+ ms", output)
+    counts = re.findall(r"in (\d+) of (\d+) places", output.replace(",", ""))
+    activations, weights = (int(same) / int(total) for same, total in counts)
+    assert activations > 0.9999 and weights == 1
+    assert float(re.search(r"within (\S+)", output)[1]) < 1e-4
+    assert len(re.findall(r"[\d.]+ ms +[\d.]+ ms", output)) == 3
+
+
+@pytest.mark.parametrize("name", ["scale_search.py", "nf4.py", "hadamard.py"])
+def test_a_recipe_beats_the_plain_format(name):
+    plain, improved = map(float, re.findall(r"([\d.]+) dB", run_example(name)))
+    assert 16 < plain < improved - 0.5
 
 
 def test_real_weights_match_ml_dtypes():

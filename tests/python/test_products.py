@@ -148,7 +148,11 @@ def test_complex_numbers(matmul, rng):
 
 
 def test_the_five_operand_product(matmul, rng):
-    a, b, c = operand(rng, "mxfp4", (33, 96)), operand(rng, "mxfp8", (96, 47), 0), operand(rng, "f32", (33, 47))
+    a, b, c = (
+        operand(rng, "mxfp4", (33, 96)),
+        operand(rng, "mxfp8", (96, 47), 0),
+        operand(rng, "f32", (33, 47)),
+    )
     assert_within_bound(matmul(a, b, c), values_of(a), values_of(b), c)
     assert_within_bound(matmul(a, b, c, accumulate=ny.f64), values_of(a), values_of(b), c.astype(float))
     before = c.copy()
@@ -174,7 +178,9 @@ def test_nan_blocks_reach_their_own_results(rng, left, rows):
 
 @pytest.mark.parametrize("size", [(1, 48, 256), (16, 37, 77), (70, 130, 128)], ids=str)
 @pytest.mark.parametrize(
-    "pair", [("f32", "mxfp4"), ("mxint8", "mxfp4"), ("f32", "fp8_128x128"), ("nvfp4", "mxfp6_e2m3")], ids="-".join
+    "pair",
+    [("f32", "mxfp4"), ("mxint8", "mxfp4"), ("f32", "fp8_128x128"), ("nvfp4", "mxfp6_e2m3")],
+    ids="-".join,
 )
 def test_repacked_weights(pair, size):
     check_linear(*pair, size, repack=True)
@@ -194,7 +200,11 @@ def layer(x: f32["m", "k"], w: ny.Quantized["mxfp4", "n", "k"], bias: f32["n"]):
 
 @pytest.mark.parametrize("rows", [2, 40])
 def test_neither_weights_nor_sums_are_stored_whole(rng, rows):
-    x, w, bias = operand(rng, "f32", (rows, 128)), operand(rng, "mxfp4", (96, 128)), operand(rng, "f32", (96,))
+    x, w, bias = (
+        operand(rng, "f32", (rows, 128)),
+        operand(rng, "mxfp4", (96, 128)),
+        operand(rng, "f32", (96,)),
+    )
     assert_array_equal(layer(x, w, bias), np.maximum(ny.linear(x, w) + bias, 0).astype(ml_dtypes.bfloat16))
     assert "allocate t" not in layer.explain(x, w, bias, stage="plan")
 

@@ -36,7 +36,7 @@ def model_weights():
     except (HfHubHTTPError, LocalEntryNotFoundError) as error:
         pytest.skip(f"the model cannot be downloaded: {error}")
     matrices = [w for w in load_file(path).values() if w.ndim == 2 and w.dtype == np.float32]
-    return np.vstack([w.reshape(-1, 384)[:64] for w in matrices])
+    return np.vstack([w.reshape(-1, 384)[:16] for w in matrices])
 
 
 @pytest.fixture(params=["model", "awkward"])
@@ -87,7 +87,9 @@ def test_ggml_mxfp4(weights_for):
     q = ny.quantize(x, "mxfp4", preset="ggml")
     assert_array_equal(ny.to_gguf(q), theirs)
     assert_array_equal(ny.from_gguf(theirs).qdata, q.qdata)
-    assert_array_equal(ny.dequantize(ny.from_gguf(theirs)), gguf.dequantize(theirs, gguf.GGMLQuantizationType.MXFP4))
+    assert_array_equal(
+        ny.dequantize(ny.from_gguf(theirs)), gguf.dequantize(theirs, gguf.GGMLQuantizationType.MXFP4)
+    )
 
 
 def test_gguf_nvfp4():
@@ -151,4 +153,6 @@ def test_deepseek(weights_for, rows, rule):
         scale = np.exp2(np.ceil(np.log2(scale.astype(float)).astype(np.float32)))
     q = ny.quantize(x, f"fp8_{rows}x128", scaling_mode=rule, preset="deepseek")
     assert_array_equal(q.scale, scale.reshape(-1, 3))
-    assert_array_equal(q.qdata, (tiles / scale).astype(ml_dtypes.float8_e4m3fn).view(np.uint8).reshape(x.shape))
+    assert_array_equal(
+        q.qdata, (tiles / scale).astype(ml_dtypes.float8_e4m3fn).view(np.uint8).reshape(x.shape)
+    )

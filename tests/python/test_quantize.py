@@ -1,5 +1,10 @@
 """Quantisers against exact arithmetic, and the faults that other quantisers have shipped."""
 
+import os
+import platform
+import subprocess
+import sys
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -99,7 +104,7 @@ def test_narrow_inputs(name, dtype):
 
 
 def test_f64_rounds_once(run):
-    x = np.array([6, 2.5 + 2**-40, 2.5, 1e300 * 0])
+    x = np.array([6, 2.5 + 2**-40, 2.5, 0])
     assert run(ny.fake_quantize, x, "mxfp4").tolist() == [6, 3, 2, 0]
     assert run(ny.fake_quantize, np.array([1e300]), "mxfp4").tolist() == [6 * 2.0**127]
 
@@ -143,13 +148,15 @@ def test_tiles_of_a_batch_and_of_a_transpose():
     x = np.random.default_rng(8).standard_normal((2, 7, 23), np.float32)
     expected = np.float32([model.quantize(matrix, tensor_scale=0.5)[3] for matrix in x])
     assert_array_equal(ny.fake_quantize(x, model.described(), per_tensor_scale=0.5), expected)
-    assert_array_equal(ny.dequantize(ny.quantize(x.mT, model.described(), -2, per_tensor_scale=0.5)), expected.mT)
+    assert_array_equal(
+        ny.dequantize(ny.quantize(x.mT, model.described(), -2, per_tensor_scale=0.5)), expected.mT
+    )
 
 
 @pytest.mark.parametrize("name", ["mxfp4", "nvfp4", "fp8_row", "fp8_128x128"])
 def test_empty_and_unit_sizes(run, name):
     for shape in [(0, 64), (3, 0), (1, 1), (1, 2), (2, 1)]:
-        x = np.full(shape, 21 / 8, np.float32) * (8 / 7 if name == "mxfp4" else 1)
+        x = np.full(shape, 3 if name == "mxfp4" else 21 / 8, np.float32)
         q = run(ny.quantize, x, name)
         assert q.shape == shape
         assert_array_equal(run(ny.dequantize, q), x)
@@ -158,7 +165,9 @@ def test_empty_and_unit_sizes(run, name):
 
 @pytest.mark.parametrize("name", ["mxfp4", "mxfp8", "mxint8"])
 def test_the_default_rule_keeps_finite_values_finite_and_is_stable(name):
-    x = np.ldexp(np.linspace(1, 2, 512, endpoint=False), 127).astype(np.float32)[:, None] * np.float32([1, -1])
+    x = np.ldexp(np.linspace(1, 2, 512, endpoint=False), 127).astype(np.float32)[:, None] * np.float32(
+        [1, -1]
+    )
     first = ny.quantize(x, name)
     values = ny.dequantize(first)
     assert np.isfinite(values).all()
@@ -169,7 +178,9 @@ def block_of(*values, length=32):
     return np.pad(np.float32(values), (0, length - len(values)))
 
 
-@pytest.mark.parametrize(("rule", "scale", "largest"), [(None, 0x7D, 60), ("rceil", 0x7D, 60), ("floor", 0x7C, 56)])
+@pytest.mark.parametrize(
+    ("rule", "scale", "largest"), [(None, 0x7D, 60), ("rceil", 0x7D, 60), ("floor", 0x7C, 56)]
+)
 def test_only_the_floor_rule_clips(run, rule, scale, largest):
     q = run(ny.quantize, block_of(61, 3), "mxfp8", scaling_mode=rule)
     assert codes_of(q.scale).tolist() == [scale]
@@ -220,6 +231,32 @@ def test_a_quantiser_fuses_with_the_code_before_it():
     assert "allocate t" not in norm_to_mxfp8.explain(x, x[0], stage="plan")
 
 
+@ny.kernel
+def own_mxfp4(x: ny.f32["m", "k"]):
+    blocks = x.reshape(x.shape[0], -1, 32)
+    bits = ny.bitcast(ny.abs(blocks).max(axis=-1, keepdims=True), ny.i32)
+    code = ny.maximum((bits >> 23) - 2, 0)
+    elements = ny.float4_e2m1fn(blocks * ny.bitcast((254 - code) << 23, ny.f32))
+    return ny.Quantized(elements.reshape(x.shape), ny.u8(code[..., 0]), "mxfp4")
+
+
+def test_a_user_can_write_the_same_quantiser():
+    x = FORMATS["mxfp4"].awkward(np.random.default_rng(10), (32, 128))
+    x[~np.isfinite(x)] = 0
+    assert_matches(own_mxfp4(x), FORMATS["mxfp4"], FORMATS["mxfp4"].quantize(x, "floor"))
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the targets are x86's")
+@pytest.mark.parametrize("cpu", ["x86-64-v3", "x86-64"])
+def test_other_processors(cpu):
+    chosen = "test_every_format_is_exact and jit and whole and (mx or nvfp4 or int4_g32)"
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__, "-k", chosen]
+    run = subprocess.run(
+        command, env=os.environ | {"NYBBLE_CPU": cpu}, capture_output=True, text=True, check=False
+    )
+    assert run.returncode == 0, run.stdout + run.stderr
+
+
 X = np.ones((4, 64), np.float32)
 
 
@@ -247,6 +284,7 @@ X = np.ones((4, 64), np.float32)
         (lambda: ny.block_format(ny.u4, ny.f16, 32), "u4 cannot be an element"),
         (lambda: ny.block_format(ny.i4, ny.u8, 32), "u8 cannot be a scale"),
         (lambda: ny.block_format(ny.i4, ny.f16, 0), "0 is not a block"),
+        (lambda: ny.block_format(ny.i4, ny.f16, 2**40), "from 1 to 65536"),
         (lambda: ny.block_format(ny.i4, ny.f16, (2, 2, 2)), "is not a block"),
         (lambda: ny.block_format(ny.i4, ny.f16, 32, fraction_bits=4), "4 fraction bits"),
     ],

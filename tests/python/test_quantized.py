@@ -41,7 +41,9 @@ def test_raw_parts_in_other_spellings():
     assert_array_equal(ny.dequantize(transposed), ny.dequantize(q).T)
 
     q = ny.quantize(X, "fp8_row")
-    assert np.shares_memory(Quantized(q.qdata.view(ml_dtypes.float8_e4m3fn), q.scale, "fp8_row").qdata, q.qdata)
+    assert np.shares_memory(
+        Quantized(q.qdata.view(ml_dtypes.float8_e4m3fn), q.scale, "fp8_row").qdata, q.qdata
+    )
 
 
 def test_a_value_keeps_its_parts_alive():
@@ -183,7 +185,11 @@ def test_the_type_in_source_text():
         ('q: ny.Quantized["mxfp4", "k"]', "q + 1", "ny.dequantize gives its values"),
         ('q: ny.Quantized["mxfp4", "k"]', "q.sum()", "ny.dequantize gives a tensor"),
         ('q: ny.Quantized["mxfp4", "k"], x: ny.f32["n"]', "q @ x", "k and n, must match"),
-        ("q: ny.u8[4, 32], s: ny.u8[4, 3]", 'ny.Quantized(q, s, "mxfp4")', "axis 1 has size 3, but must have 2"),
+        (
+            "q: ny.u8[4, 32], s: ny.u8[4, 3]",
+            'ny.Quantized(q, s, "mxfp4")',
+            "axis 1 has size 3, but must have 2",
+        ),
     ],
 )
 def test_faults_are_found_at_the_definition(header, body, words):
