@@ -51,7 +51,7 @@ def block_format(element, scale=None, block=32, tensor_scale=False, fraction_bit
     assert scale.kind == "float" and scale != ny.f64, f"{scale} cannot be a scale; use a float that f32 holds"
     fraction_bits = _constant(fraction_bits, "`fraction_bits`")
     assert fraction_bits in range(element.bits if element.kind == "int" else 1), (
-        f"{element} cannot have {fraction_bits} fraction bits; an integer has from 0 to one less than its width"
+        f"{element} cannot have {fraction_bits} fraction bits; only an integer can, fewer than its width"
     )
     lengths = [_constant(n, "a block's length") for n in (block if isinstance(block, tuple) else (block,))]
     assert len(lengths) in (1, 2) and all(

@@ -30,7 +30,7 @@ def _require_mode(scaling_mode, modes):
 
 
 def _rounded_log2(x):
-    """log2 rounded to f32, as these tools take it: a value a few steps from a power of two gives an integer."""
+    """log2 rounded to f32, as these tools take it: a value very near a power of two gives an integer."""
     return ny.f32(ny.log2(ny.f64(x)))
 
 

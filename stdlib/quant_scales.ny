@@ -16,7 +16,7 @@ def _default_recipe(blocks, amax, spread, format, scaling_mode, tensor_scale):
         return _power_of_two_scale(exponent, format), _over_power_of_two(blocks, exponent, spread, format)
 
     assert scaling_mode in (None, "fit"), (
-        f'the scales of {_label(format)} are not powers of two, so "{scaling_mode}" does not apply; leave it out'
+        f"the scales of {_label(format)} are not powers of two; leave `scaling_mode` out"
     )
     largest, wide = _element_limits(format)[0], amax.dtype
     ideal = amax / (largest if tensor_scale is None else largest * wide(tensor_scale))

@@ -115,7 +115,7 @@ def _quantized_from_parts(qdata, scale, format, per_tensor_scale=None, shape=Non
     format = _described(format)
     axis = _block_axis(axis, qdata.ndim, format)
     assert qdata.dtype in (format.element, _qdata_dtype(format)), (
-        f"the qdata of {_label(format)} cannot be {qdata.dtype}; give {_qdata_dtype(format)} or {format.element}"
+        f"the qdata cannot be {qdata.dtype}; give {_qdata_dtype(format)} or {format.element}"
     )
     rows = _swapped(qdata, axis)
     count = rows.shape[-1]

@@ -1,4 +1,4 @@
-"""Matrix products checked against NumPy's in f64. As a program, it checks this process's target and threads."""
+"""Matrix products checked against NumPy's in f64. As a program, it checks this process's target."""
 
 import sys
 
@@ -33,7 +33,7 @@ SIZES = [(1, 37, 256), (3, 50, 77), (16, 130, 128), (70, 67, 301)]
 
 
 def operand(rng, kind, shape, axis=-1):
-    """In a dtype or a block format. Neighbouring blocks and rows differ in size, so that a wrong scale shows."""
+    """In a dtype or a block format. Neighbouring blocks differ in size, so that a wrong scale shows."""
     sizes = 2.0 ** rng.integers(-3, 3, (*shape[:-1], shape[-1] // 16 + 1)).repeat(16, -1)[..., : shape[-1]]
     x = (rng.standard_normal(shape) * sizes).astype(np.float32)
     if not isinstance(kind, str) or kind in ny.block_format_names():

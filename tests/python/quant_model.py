@@ -71,7 +71,7 @@ class Format:
         return np.where(amax == 0, least, np.clip(exponent + steps, least, most))
 
     def quantize(self, matrix, rule="fit", mode="nearest_even", tensor_scale=None, random=None):
-        """The elements' codes, the scales' codes, the tensor scale and the exact values, for an f32 matrix."""
+        """The codes of the elements and of the scales, the tensor scale, and the exact values."""
         x = exact(matrix)
         rows, length = self.rows or len(x), self.length or x.shape[1]
         amax = abs(x)
@@ -101,7 +101,7 @@ class Format:
         return codes, scale, g if self.tensor_scale else None, values
 
     def awkward(self, rng, shape):
-        """An f32 matrix whose blocks are rich in ties, in maxima at the rules' edges, and in special values."""
+        """An f32 matrix rich in ties, in maxima at the rules' edges, and in special blocks."""
         length = self.length or shape[1]
         count = shape[0] * -(-shape[1] // length)
         ties = np.concatenate([self.magnitudes, (self.magnitudes[1:] + self.magnitudes[:-1]) / 2])
