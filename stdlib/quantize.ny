@@ -112,11 +112,7 @@ def quantize(
     blocks, scale, tensor_scale = _encoded(
         x, format, axis, scaling_mode, per_tensor_scale, rounding, seed, preset
     )
-    length = _block_length(format)
-    if length is None or length * format.element.bits % 8 == 0:
-        qdata = _joined(_stored(blocks), _qdata_shape((x.shape[axis],), format)[0])
-    else:
-        qdata = _stored(_joined(blocks, x.shape[axis]))
+    qdata = _stored(_joined(blocks, x.shape[axis]))
     return _assembled(x.shape, _swapped(qdata, axis), _swapped(scale, axis), tensor_scale, format, axis)
 
 
