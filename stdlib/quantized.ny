@@ -85,7 +85,7 @@ def _rows_of(q):
     """The bytes and the scales, checked against the logical shape, with the blocks' axis last."""
     _require_quantized(q)
     if q.is_repacked:
-        return _deinterleaved(q)
+        return _deinterleaved(q if q.axis == -1 else q.mT)
     format, axis = _described(q.format), q.axis
     shape = _swapped_shape(q.shape, axis)
     qdata = _conformed(
@@ -202,13 +202,18 @@ def _quantized_property_is_repacked(q):
 
 
 def _quantized_property_axis(q):
-    return -1 if q.layout is None or q.is_repacked else q.layout
+    if q.is_repacked:
+        return -1 if q.layout == "interleaved" else -2
+    return -1 if q.layout is None else q.layout
 
 
 def _quantized_property_mT(q):
-    assert q.ndim > 1 and not q.is_repacked, f"{q} cannot be transposed; it needs two axes, and no repacking"
+    assert q.ndim > 1, f"{q} cannot be transposed; it needs two axes"
+    extent = ny.swapaxes(q.extent, -2, -3)
+    if q.is_repacked:
+        return q._replace(extent=extent, layout="interleaved.T" if q.axis == -1 else "interleaved")
     layout = -2 if q.axis == -1 else None if q.axis == -2 else q.axis
-    return q._replace(extent=ny.swapaxes(q.extent, -2, -3), qdata=q.qdata.mT, scale=q.scale.mT, layout=layout)
+    return q._replace(extent=extent, qdata=q.qdata.mT, scale=q.scale.mT, layout=layout)
 
 
 def _quantized_property_T(q):

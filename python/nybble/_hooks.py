@@ -80,7 +80,7 @@ def _compile_time_value(value: Any) -> object:
     if value is Quantized:
         return Constant.record_class(Quantized._record())
     if isinstance(value, QuantizedType):
-        return Quantized._type(value.format, [_axis(axis) for axis in value.axes])
+        return Quantized._type(value.format, value.axes)
     if is_record_class(value):
         return Constant.record_class(record_type(value))
     if isinstance(value, types.ModuleType) and value.__name__ in ("nybble", "math", "typing"):

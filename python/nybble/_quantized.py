@@ -1,11 +1,12 @@
 """The methods of `ny.Quantized` that are too rare to be worth C++."""
 
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 from ._dtypes import _Annotation
 from ._kernel import library_kernel
-from ._native import CallError, Quantized
+from ._native import CallError, CompileError, Quantized
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,12 @@ class QuantizedType(_Annotation):
 
 def quantized_type(items: object) -> QuantizedType:
     format, *axes = items if isinstance(items, tuple) else (items,)
-    return QuantizedType(format, tuple(axes))
+    made = QuantizedType(format, tuple(int(axis) if isinstance(axis, Integral) else axis for axis in axes))
+    try:  # Later, an annotation that cannot be converted would count as none.
+        Quantized._type(made.format, made.axes)
+    except CallError as error:
+        raise CompileError(str(error)) from None
+    return made
 
 
 def quantized_repr(q: Quantized) -> str:

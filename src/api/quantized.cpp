@@ -13,6 +13,9 @@ namespace {
 
 namespace field = check::quantized_field;
 
+/// Ends the name of a repacked layout whose parts are those of the transpose.
+constexpr const char* transposed_mark = ".T";
+
 const Value& field_of(const Value& quantized, size_t position) { return quantized.tuple().items[position]; }
 
 Value or_none(const std::string& text) { return text.empty() ? Value() : Value(text); }
@@ -123,17 +126,27 @@ std::span<const int64_t> Quantized::shape() const {
 }
 
 int64_t Quantized::axis() const {
-  const auto* axis = field_of(value_, field::layout).as<int64_t>();
+  const Value& layout = field_of(value_, field::layout);
+  if (const auto* name = layout.as<std::string>()) return name->ends_with(transposed_mark) ? -2 : -1;
+  const auto* axis = layout.as<int64_t>();
   return axis ? *axis : -1;
 }
 
 Quantized Quantized::transposed() const {
-  if (shape().size() < 2 || is_repacked())
-    throw CallError("only a Quantized of two axes or more, and not repacked, can be transposed");
+  if (shape().size() < 2) throw CallError("a Quantized needs two axes to be transposed");
   Tuple tuple = value_.tuple();
-  for (const size_t position : {field::extent, field::qdata, field::scale})
+  const auto swap_axes = [&](size_t position) {
     tuple.items[position] = with_axes_swapped(tuple.items[position].tensor(), shape().size() - 2);
-  if (axis() >= -2) tuple.items[field::layout] = axis() == -1 ? Value(int64_t{-2}) : Value();
+  };
+  swap_axes(field::extent);
+  Value& layout = tuple.items[field::layout];
+  if (const auto* name = layout.as<std::string>()) {
+    layout = axis() == -1 ? *name + transposed_mark : name->substr(0, name->rfind(transposed_mark));
+  } else {
+    swap_axes(field::qdata);
+    swap_axes(field::scale);
+    if (axis() >= -2) layout = axis() == -1 ? Value(int64_t{-2}) : Value();
+  }
   return Quantized(std::move(tuple));
 }
 

@@ -135,6 +135,21 @@ def test_the_type_is_checked():
             layer(X, wrong)
 
 
+def test_a_type_of_no_format_is_refused():
+    with pytest.raises(ny.CompileError, match="mx is not a block format"):
+        Quantized["mx", "m"]
+
+
+def test_repacked_weights_have_the_same_type():
+    w = ny.quantize(X, "mxfp4")
+    repacked, rows = ny.repack(w), np.eye(96, dtype=np.float32)
+    assert_array_equal(layer(rows, repacked).qdata, layer(rows, w).qdata)
+    assert (repacked.T.shape, repacked.T.axis, repacked.T.T.axis) == ((96, 6), -2, -1)
+    assert_array_equal(rows @ repacked.T, ny.dequantize(repacked.T))
+    with pytest.raises(ny.CallError, match="may change between releases"):
+        pickle.dumps(repacked)
+
+
 def test_new_sizes_and_producers_compile_nothing():
     @ny.kernel
     def negated(x):
