@@ -13,10 +13,14 @@ def _split_mix(z):
 def random_bits(shape, seed):
     """A u32 for each element: a function of the seed and of the element's row-major position modulo 2**32."""
     assert _is_integer(seed.dtype) and seed.ndim == 0, f"the seed must be one integer, not {seed}"
+    return _hashed(_positions(shape, ny.u32), seed)
+
+
+def _hashed(position, seed):
     # The seed is mixed once, as a scalar. Its second half enters between the rounds, so that two seeds do not
     # give one sequence at different offsets.
     key = _split_mix(ny.u64(seed))
-    h = _positions(shape, ny.u32) + ny.u32(key)
+    h = position + ny.u32(key)
     h = (h ^ (h >> 16)) * 0x21F0AAAD
     h = (h ^ (h >> 15) ^ ny.u32(key >> 32)) * 0x735A2D97
     return h ^ (h >> 15)
@@ -27,10 +31,13 @@ def cast(x, dtype, rounding=None, saturate=False, seed=None):
 
     The modes are "nearest_even" (the default to a float), "toward_zero" (the default to an integer),
     "nearest_away", "up", "down", "odd" and "stochastic", which needs a seed. With `saturate`, what is too
-    large becomes the largest finite value.
+    large becomes the largest finite value. With a tensor of seeds, each element rounds as it would alone.
     """
     if rounding == "stochastic":
         assert seed is not None, "stochastic rounding needs a seed; pass seed=0, or any other integer"
+        if seed.ndim > 0 and _is_integer(seed.dtype):
+            x = ny.where(seed == seed, x, x)  # Broadcasts it.
+            return _cast(x, dtype, rounding, saturate, ny.broadcast_to(_hashed(ny.u32(0), seed), x.shape))
         return _cast(x, dtype, rounding, saturate, random_bits(x.shape, seed))
     assert seed is None, 'only stochastic rounding takes a seed; add rounding="stochastic"'
     return _cast(x, dtype, rounding, saturate, None)

@@ -7,4 +7,5 @@ SECTIONS = {
     "odd": "bench.sections.ratios:odd_sizes",
     "own": "bench.sections.ratios:own_recipe",
     "overheads": "bench.sections.overheads:run",
+    "rocroller": "bench.sections.rocroller:run",
 }

@@ -14,6 +14,7 @@ NB_MODULE(_native, module) {
   bind_tensors(module);
   bind_quantized(module);
   bind_kernels(module);
+  bind_rocroller(module);
 
   module.def("statistics", [] {
     Statistics now = statistics();

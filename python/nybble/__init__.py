@@ -7,7 +7,7 @@ both inside a kernel and directly on NumPy, PyTorch and JAX tensors.
 from math import e, inf, nan, pi
 from typing import Any
 
-from . import _kernel, _native
+from . import _kernel, _native, rocroller
 from ._dtypes import TensorType, TypeVar, dtype
 from ._hooks import from_dlpack
 from ._kernel import Kernel, Module, compile, kernel
@@ -56,6 +56,7 @@ __all__ = [
     "newaxis",
     "pi",
     "release_cached_memory",
+    "rocroller",
     "set_thread_count",
     "statistics",
     "thread_count",

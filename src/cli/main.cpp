@@ -5,6 +5,7 @@
 #include <iostream>
 
 #include "cli/commands.h"
+#include "cli/expr.h"
 #include "nybble/error.h"
 
 namespace {
@@ -53,6 +54,19 @@ int dispatch(int argc, char** argv) {
       ->check(CLI::NonNegativeNumber)
       ->capture_default_str();
   explain_command.callback([&] { explain(call, explain_options); });
+
+  ExprOptions expr_options;
+  CLI::App& expr_command = *app.add_subcommand("expr", "Print or evaluate rocRoller's expressions");
+  expr_command
+      .add_option("FILE", expr_options.file, "One expression, a kernel's metadata or a whole .s file")
+      ->required();
+  expr_command
+      .add_option("--arg", expr_options.arguments,
+                  "NAME=VALUE[:TYPE], for a command argument or a placeholder")
+      ->allow_extra_args(false);
+  expr_command.add_option("--f8-mode", expr_options.f8_mode, "What FP8 and BF8 mean: ocp or nanoo")
+      ->capture_default_str();
+  expr_command.callback([&] { expr(expr_options); });
 
   app.add_subcommand("formats", "List the dtypes")->callback(list_formats);
 
