@@ -8,7 +8,7 @@ from bench.report import Report, duration
 from nybble import rocroller as rr
 
 SETS = 1_000_000
-# A million evaluations would take most of a minute, so the first of them stand for all.
+# A million evaluations would take many seconds, so the first of them stand for all.
 SINGLY_EVALUATED = 5_000
 LEAD = 50
 

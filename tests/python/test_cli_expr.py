@@ -4,9 +4,9 @@ import subprocess
 
 import numpy as np
 import pytest
-from test_cli import PROGRAM
 
 from nybble import rocroller as rr
+from test_cli import PROGRAM
 
 
 def line(expression):
