@@ -96,7 +96,7 @@ Value axes(Context& context, Values arguments) {
 
 Value reshape_to(Context& context, Values arguments) {
   std::vector<std::optional<Size>> sizes;
-  for (Value size : items_or_self(arguments[1])) {
+  for (const Value& size : items_or_self(arguments[1])) {
     // A passed number may be -1, and a constant block size makes far better code.
     if (size.is<Tensor>()) context.want_constant(size);
     const bool is_inferred = context.size(size, "a size") == -1;
