@@ -180,7 +180,7 @@ BUILT_IN_FLOATS = [
     Float("float8_e5m2", 5, 2, 15),
     Float("float8_e5m2fnuz", 5, 2, 16, "fnuz"),
     Float("float8_e8m0fnu", 8, 0, 127, "fn", signed=False, has_zero=False),
-    Float("float8_ue5m3", 5, 3, 15, "fn", signed=False),
+    Float("float8_e5m3fnu", 5, 3, 15, "fn", signed=False),
     Float("float8_ue4m3", 4, 3, 7, "fn", signed=False),
     Float("float6_e2m3fn", 2, 3, 1, "none"),
     Float("float6_e3m2fn", 3, 2, 3, "none"),

@@ -22,7 +22,7 @@ FLOATS = WIDE_FLOATS + NARROW_FLOATS
 INTEGERS = ["i8", "i16", "i32", "i32", "i64", "u8", "u16", "u32", "u64", "i4", "u4"]
 DTYPES = [*WIDE_FLOATS, *FLOATS, *INTEGERS, "bool", "bool"]
 PACKABLE = {"i4": 4, "u4": 4, "float4_e2m1fn": 4, "float6_e2m3fn": 6, "float6_e3m2fn": 6}
-NOT_IN_NUMPY = ["float8_ue5m3", "float8_ue4m3", "float5_e3m1b3fn", "float11_e5m5b15", "float19_e8m10b127"]
+NOT_IN_NUMPY = ["float8_ue4m3", "float5_e3m1b3fn", "float11_e5m5b15", "float19_e8m10b127"]
 LAYOUTS = ["dense"] * 5 + ["permuted", "permuted", "scattered", "padded", "misaligned"]
 MODES = ["nearest_even", "nearest_away", "toward_zero", "up", "down", "odd", "stochastic"]
 

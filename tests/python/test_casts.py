@@ -88,8 +88,8 @@ def hard_integers(source):
 @pytest.mark.parametrize("each", BUILT_IN_FLOATS, ids=name_of)
 def test_the_model_agrees_with_ml_dtypes(each):
     name = {"f16": "float16", "bf16": "bfloat16"}.get(each.name, each.name)
-    if name.startswith("float8_ue"):  # ml_dtypes lacks them, but their top values are published.
-        assert each.decode(np.array([each.largest])) == {"float8_ue5m3": 114688, "float8_ue4m3": 448}[name]
+    if name == "float8_ue4m3":  # ml_dtypes lacks it, but its top value is published.
+        assert each.decode(np.array([each.largest])) == 448
         return
     dtype = np.dtype(getattr(ml_dtypes, name, name))
     np.testing.assert_array_equal(each.decode(each.all_codes()), each.all_codes().view(dtype).astype(float))
@@ -185,7 +185,7 @@ def to_bool(codes, dtype):
     return truth, ny.f32(ny.cast(truth, dtype))
 
 
-@pytest.mark.parametrize("name", ["bf16", "float8_e4m3fnuz", "float4_e2m1fn", "float8_ue5m3"])
+@pytest.mark.parametrize("name", ["bf16", "float8_e4m3fnuz", "float4_e2m1fn", "float8_e5m3fnu"])
 def test_to_bool_is_whether_it_differs_from_zero(name):
     each = BY_NAME[name]
     for run in (to_bool.interpret, to_bool):

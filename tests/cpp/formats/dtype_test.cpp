@@ -29,7 +29,7 @@ TEST(DTypeTest, LargestAndSmallestValuesAreThePublishedOnes) {
       {"float8_e3m4", 15.5, -6},       {"float8_e4m3", 240, -9},
       {"float8_e4m3b11fnuz", 30, -13}, {"float8_e4m3fn", 448, -9},
       {"float8_e4m3fnuz", 240, -10},   {"float8_e5m2", 57344, -16},
-      {"float8_e5m2fnuz", 57344, -17}, {"float8_ue5m3", 114688, -17},
+      {"float8_e5m2fnuz", 57344, -17}, {"float8_e5m3fnu", 114688, -17},
       {"float8_ue4m3", 448, -9},       {"float8_e8m0fnu", 0x1p127, -126},
       {"float6_e2m3fn", 7.5, -3},      {"float6_e3m2fn", 28, -4},
       {"float4_e2m1fn", 6, -1}};
@@ -130,7 +130,7 @@ TEST(DataTypeTest, RefusesWhatDLPackLacks) {
   EXPECT_TRUE(is_refused([] { DataType::parse("float32x0"); }, "lanes, not 0"));
   EXPECT_TRUE(is_refused([] { DataType::parse("float32x"); }, "'float32x'"));
   EXPECT_TRUE(is_refused([] { DataType::floating(128).element(); }, "float128"));
-  EXPECT_TRUE(is_refused([] { DataType::of(DType::parse("float8_ue5m3")); }, "float8_ue5m3"));
+  EXPECT_TRUE(is_refused([] { DataType::of(DType::parse("float8_e5m3fnu")); }, "float8_e5m3fnu"));
 }
 
 }  // namespace
