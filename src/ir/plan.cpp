@@ -244,6 +244,19 @@ void for_each_kernel(Block& block, const std::function<void(Kernel&)>& visit) {
   });
 }
 
+std::map<BufferId, int> count_users(Block& block) {
+  std::map<BufferId, int> users;
+  for_each_block(block, [&](const Block& steps) {
+    for (const Step& step : steps) {
+      if (std::holds_alternative<If>(step.action) || std::holds_alternative<While>(step.action)) continue;
+      Uses uses = uses_of(step);
+      uses.reads.merge(uses.writes);
+      for (BufferId buffer : uses.reads) ++users[buffer];
+    }
+  });
+  return users;
+}
+
 void for_each_stage(Kernel& kernel, const std::function<void(Stage&)>& visit) {
   std::ranges::for_each(kernel.stages, visit);
   if (!kernel.product) return;

@@ -15,6 +15,7 @@
 
 #include <array>
 #include <functional>
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -123,6 +124,7 @@ struct Lanes {
   int main = 0;           // Of the loop over whole vectors; 0 if the axis is too short to need one.
   int tail = 1;           // Of the masked vectors that finish it.
   int rows_together = 1;  // How many short rows a reduction folds at once, by a transposing tree.
+  bool unrolls_rows = false;
 };
 
 /// A hint that memory will soon be read.
@@ -315,6 +317,8 @@ int cast_cost(DType from, DType to);
 
 void for_each_block(Block& block, const std::function<void(Block&)>& visit);
 void for_each_kernel(Block& block, const std::function<void(Kernel&)>& visit);
+/// How many steps touch each buffer. A branch or a loop counts as the steps inside it.
+std::map<BufferId, int> count_users(Block& block);
 /// With those of its product's factors.
 void for_each_stage(Kernel& kernel, const std::function<void(Stage&)>& visit);
 

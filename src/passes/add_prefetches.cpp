@@ -23,7 +23,10 @@ bool walks_columns(const Stage& stage) {
 void add_to_kernel(Planning& planning, plan::Kernel& kernel) {
   const plan::Plan& plan = planning.plan;
   const plan::Tiling& tiling = kernel.tiling.value();
-  const auto weight = [](const Stage& stage) { return std::pair(stage.axes.size(), stage.cost()); };
+  const auto weight = [&](const Stage& stage) {
+    const Size points = stage.points().substitute({{tiling.length.id(), 1}});
+    return planning.classes.example(points).value_or(1) * stage.cost();
+  };
   Stage& longest = *std::ranges::max_element(kernel.stages, {}, weight);
   if (longest.lanes.main == 0 || std::ranges::any_of(kernel.stages, walks_columns)) return;
 

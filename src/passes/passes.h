@@ -56,6 +56,9 @@ void fuse_kernels(Planning& planning);
 /// Joins stages of a kernel that walk the same points, so that values pass in registers.
 void merge_stages(Planning& planning);
 
+/// Packs straight into the tensor that a reshape would copy the bytes to.
+void forward_packing(Planning& planning);
+
 /// Chooses each matrix product's method, arithmetic and tiles.
 void schedule_products(Planning& planning);
 

@@ -11,6 +11,7 @@ constexpr void (*passes[])(Planning&) = {
     copy_transposed,        // so that no loop gathers what it could transpose
     fuse_kernels,           // stages that pass rows become one kernel
     merge_stages,           // stages that pass points become one loop nest
+    forward_packing,        // packed bytes go straight to their reshaped tensor
     schedule_products,      // contractions get panels and a register tile
     tabulate,               // functions of a 4-bit code become tables
     tile_kernels,           // rows are dealt to threads, and temporaries become scratch

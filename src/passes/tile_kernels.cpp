@@ -243,17 +243,7 @@ class Tiler {
 }  // namespace
 
 void tile_kernels(Planning& planning) {
-  std::map<BufferId, int> users;
-  plan::for_each_block(planning.plan.body, [&](plan::Block& block) {
-    for (const plan::Step& step : block) {
-      if (std::holds_alternative<plan::If>(step.action) || std::holds_alternative<plan::While>(step.action)) {
-        continue;
-      }
-      plan::Uses uses = uses_of(step);
-      uses.reads.merge(uses.writes);
-      for (BufferId buffer : uses.reads) ++users[buffer];
-    }
-  });
+  const std::map<BufferId, int> users = plan::count_users(planning.plan.body);
   plan::for_each_kernel(planning.plan.body, [&](plan::Kernel& kernel) {
     const bool has_loops =
         std::ranges::any_of(kernel.stages, [](const Stage& stage) { return !stage.axes.empty(); });

@@ -20,6 +20,9 @@ constexpr int fewest_packed_lanes = 8;
 /// A reduction of rows up to this length spends much of its time folding lanes, so rows share that work.
 constexpr int64_t longest_shared_fold = 256;
 
+/// Rows of one vector each are written out if they are this cheap, so that they stay in registers.
+constexpr int most_unrolled_cost = 12;
+
 class Vectoriser {
  public:
   Vectoriser(Planning& planning, const plan::Tiling& tiling, Stage& stage)
@@ -123,7 +126,10 @@ class Vectoriser {
     }
     if (stage_.axes.size() > 1 &&
         (is_short || extent.constant().value_or(INT64_MAX) <= longest_shared_fold)) {
-      lanes.rows_together = planning_.target.lanes_of(4);
+      int widest = 2;
+      for (const Store& store : stage_.stores) widest = std::max(widest, stage_[store.value].dtype.bytes());
+      lanes.rows_together = planning_.target.lanes_of(std::min(widest, 4));
+      lanes.unrolls_rows = extent == lanes.main && stage_.cost() <= most_unrolled_cost;
     }
   }
 

@@ -73,6 +73,22 @@ Value load_and_shuffle(Frame& frame, plan::BufferId buffer, const Size& start, c
   return frame.builder.shuffle(pieces, picks);
 }
 
+/// Where each register's lanes are all one element, as a block's scale is, the loads themselves spread it.
+Value load_spread(Frame& frame, plan::BufferId buffer, const Size& start, const Pattern& pattern) {
+  const DType dtype = frame.plan[buffer].dtype;
+  const int run = static_cast<int>(std::ranges::find_if(pattern, std::identity()) - pattern.begin());
+  if (run < frame.target.lanes_of(4) || pattern.size() % run != 0) return {};
+  std::vector<Value> runs;
+  for (auto first = pattern.begin(); first != pattern.end(); first += run) {
+    if (std::count(first, first + run, *first) != run) return {};
+    const Value element =
+        frame.builder.load({dtype.is_bool() ? u8 : dtype}, frame.address(buffer, start + *first));
+    runs.push_back(dtype.is_bool() ? element.spread(4 * run).as(u32) : element.spread(run));
+  }
+  const Value all = frame.builder.concatenate(runs);
+  return dtype.is_bool() ? differ(all, 0) : all;
+}
+
 void store_run(Frame& frame, plan::BufferId buffer, const Size& start, Value value, Value count) {
   constexpr int narrowest_stream = 16;
   tile::Builder& builder = frame.builder;
@@ -233,6 +249,8 @@ Value load(Frame& frame, const Vector& vector, const plan::Access& access) {
   if (is_run(*pattern)) {
     return frame.builder.load({buffer.dtype, vector.lanes}, frame.address(access.buffer, start), count);
   }
+  if (const Value spread = count ? Value{} : load_spread(frame, access.buffer, start, *pattern))
+    return spread;
   if (count && !count.code()) return lane_by_lane(frame, vector, position, scalar);
   if (count) std::fill(pattern->begin() + static_cast<ptrdiff_t>(count.code().value()), pattern->end(), 0);
   return load_and_shuffle(frame, access.buffer, start, *pattern);

@@ -55,6 +55,7 @@ class Host final : public Frame {
       stop_on(status.get());
       return;
     }
+    if (count_of(kernel.rows) == 0) return;
     const auto number = static_cast<int64_t>(program_.functions.size());
     Task task(*this, kernel, plan.name + ".kernel" + std::to_string(number),
               context_field(i64, offsetof(Context, cache_bytes)));

@@ -58,7 +58,9 @@ class RowReduction {
     const plan::Axis rows = outer.back();
     outer.pop_back();
     for_each_point(task_, outer, [&] {
-      for_each_vector(task_, rows.variable.id(), 0, rows.extent, {.tail = stage_.lanes.rows_together},
+      const int together = stage_.lanes.rows_together;
+      for_each_vector(task_, rows.variable.id(), 0, rows.extent,
+                      {.main = stage_.lanes.unrolls_rows ? together : 0, .tail = together},
                       [&](const Vector& vector) { reduce_rows(rows, vector); });
     });
   }
@@ -134,8 +136,7 @@ class RowReduction {
     std::vector<tile::Variable> runs;
     runs.reserve(all_.size());
     for (const Accumulator& each : all_) runs.push_back(builder_.variable({each.dtype, run * vector.lanes}));
-    const Value count = vector.count ? vector.count : builder_.index(vector.lanes);
-    builder_.loop(builder_.index(0), count, 1, [&](Value row) {
+    const auto reduce_row = [&](Value row) {
       task_.bind(rows.variable, task_.size(vector.first) + row);
       const std::vector<Value> partials =
           sweep(Body(task_, stage_).without({axis_.variable.id()}), 0, axis_.extent);
@@ -143,7 +144,13 @@ class RowReduction {
         builder_.store(offset(runs[i].address, row * (run * all_[i].dtype.bytes())),
                        all_[i].fold(partials[i], run));
       }
-    });
+    };
+    if (stage_.lanes.unrolls_rows && !vector.count) {
+      for (int row = 0; row < vector.lanes; ++row) reduce_row(builder_.index(row));
+    } else {
+      builder_.loop(builder_.index(0), vector.count ? vector.count : builder_.index(vector.lanes), 1,
+                    reduce_row);
+    }
     write(vector, [&](size_t i) { return fold_rows(all_[i], runs[i].get(), vector.lanes); });
   }
 

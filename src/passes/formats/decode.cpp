@@ -69,11 +69,19 @@ Value by_fields(const FloatFormat& format, Value bits, DType wide) {
   return result.as(wide);
 }
 
+/// Each lane becomes the high half of one twice as wide.
+Value above_zeros(Value bits) {
+  std::vector<int64_t> picks;
+  for (int lane = 0; lane < bits.lanes(); ++lane) picks.insert(picks.end(), {lane, bits.lanes() + lane});
+  return bits.builder->shuffle({{bits.like(0).spread(bits.lanes()), bits}}, picks);
+}
+
 }  // namespace
 
 Value decode(const Target& target, Value code) {
   const FloatFormat& format = code.dtype().format();
   const Value bits = code.as(unsigned_like(code.dtype()));
+  if (code.dtype() == bf16 && code.type().bytes() >= target.vector_bytes) return above_zeros(bits).as(f32);
   if (is_truncated_f32(format)) return (bits.convert(u32) << (23 - format.mantissa_bits)).as(f32);
   if (target.converts_f16 && fits_f16_fields(format)) return through_f16(format, bits);
   if (format.min_exponent() >= f32.format().min_exponent()) return by_fields(format, bits, f32);

@@ -207,7 +207,11 @@ Value round_in_place(const Request& request, Value source) {
   const bool stops = overflow_code(request) == format.max_code();
   const double step =
       std::ldexp(1.0, std::max(format.max_exponent(), format.min_exponent()) - format.mantissa_bits);
-  const Value clamped = min(apply(Primitive::Abs, source), format.max_value() + (stops ? 0 : step));
+  const Value limit = source.like(format.max_value() + (stops ? 0 : step));
+  const Value absolute = apply(Primitive::Abs, source);
+  // Compared as integers, NaN too stops there.
+  const bool has_nan = format.specials != Specials::None;
+  const Value clamped = has_nan ? min(absolute, limit) : min(absolute.as(i32), limit.as(i32)).as(f32);
   const Value binade = binade_of(format, clamped);
   const double magic = std::ldexp(1.0, 23 - format.mantissa_bits);
   Value magnitude = add_exact_product(request.target, binade, -magic,
@@ -216,7 +220,7 @@ Value round_in_place(const Request& request, Value source) {
     magnitude =
         select(magnitude > format.max_value(), to_double(overflow_code(request), request.to), magnitude);
   const Value result = with_sign_of(magnitude, source);
-  if (format.specials == Specials::None) return select(differ(source, source), format.max_value(), result);
+  if (!has_nan) return select(equal(source, source), result.as(i32), magnitude.as(i32)).as(f32);
   return format.specials == Specials::NanNegativeZero ? result + 0.0 : result;
 }
 

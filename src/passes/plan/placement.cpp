@@ -52,6 +52,7 @@ class Placer {
   struct Facts : Placement {
     int cost = 0;  // Of all that would be inlined with it.
     int depth = 0;
+    int users = 0;
     Demand demand;
   };
 
@@ -69,6 +70,7 @@ class Placer {
   void measure(const graph::Region& region) {
     for (const Node& node : region.nodes) {
       for (const graph::Region* inner : regions_of(node)) measure(*inner);
+      for (Value operand : node.operands) ++(*this)[operand].users;
       for (Value result : node.results) {
         Facts& facts = (*this)[result];
         facts.node = &node;
@@ -110,7 +112,14 @@ class Placer {
 
   bool is_worth_keeping(Value value, const graph::Region& region) {
     const Facts& facts = (*this)[value];
-    if (facts.cost == 0 || facts.node->is<graph::Reindex, graph::Reshape>()) return false;
+    if (facts.cost == 0 || facts.node->is<graph::Reindex>()) return false;
+    // Kept in the shape that its readers see, a value can be computed in the loops of the first of them.
+    if (facts.node->is<graph::Reshape>()) {
+      const Facts& source = (*this)[facts.node->operands[0]];
+      if (source.users > 1 || source.in_memory || !source.node->is<graph::Map, graph::Cast>() ||
+          facts.demand.reader != Demand::several)
+        return false;
+    }
     if (facts.demand.region != &region) return true;
     const Shape& shape = function_.type(value).shape;
     const bool is_shared = facts.demand.reader == Demand::several;
