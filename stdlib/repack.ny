@@ -9,17 +9,19 @@ _WORD_BYTES = 4
 
 
 def _interleaved(rows, run):
-    """[..., lines, n] as [..., groups, runs, _LINES, run], padded with zero bytes."""
+    """[..., lines, n] as [..., groups, runs * _LINES * run], padded with zero bytes."""
     codes = ny.bitcast(rows, _unsigned(8 * rows.dtype.itemsize))
     runs = ny.moveaxis(_in_blocks(codes, run), -3, -1)
     groups = ny.moveaxis(_in_blocks(runs, _LINES), -2, -4)
-    return ny.bitcast(groups.mT, rows.dtype)
+    # Joining the axes makes the result lie in this order in memory, where it would follow that of `rows`.
+    return ny.bitcast(groups.mT.reshape(groups.shape[:-3] + (_math_prod(groups.shape[-3:]),)), rows.dtype)
 
 
 def _lines_of(part, name, dtype, shape, run, q):
     """The reverse, for rows of this shape."""
     batch, groups, runs = shape[:-2], _block_count(shape[-2], _LINES), _block_count(shape[-1], run)
-    part = _conformed(part, name, dtype, batch + (groups, runs, _LINES, run), q)
+    part = _conformed(part, name, dtype, batch + (groups, runs * _LINES * run), q)
+    part = part.reshape(batch + (groups, runs, _LINES, run))
     return ny.swapaxes(part, -2, -3).reshape(batch + (groups * _LINES, runs * run))[
         ..., : shape[-2], : shape[-1]
     ]
@@ -40,6 +42,8 @@ def repack(weights):
     assert weights.ndim > 1 and weights.axis == -1, (
         f"cannot repack {weights}; give a matrix whose blocks run along its last axis"
     )
+    if 8 * _WORD_BYTES % _described(weights.format).element.bits != 0:
+        return weights  # Its elements would straddle the words.
     return weights._replace(
         qdata=_interleaved(qdata, _WORD_BYTES // qdata.dtype.itemsize),
         scale=_interleaved(scale, 1),

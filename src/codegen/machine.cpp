@@ -38,10 +38,10 @@ const llvm::Target& back_end(Family family) {
     LLVMInitializeAArch64Target();
     LLVMInitializeAArch64TargetMC();
     LLVMInitializeAArch64AsmPrinter();
-    // Strength reduction gives each register of a vector its own pointer in every loop of a nest, which
-    // spills, and neither pass makes a measured kernel faster. Without them compiling takes a third less
-    // time.
-    const char* options[] = {"nybble", "-disable-lsr", "-disable-post-ra"};
+    // Strength reduction gives each register of a vector its own pointer in every loop of a nest, and the
+    // schedulers pull register tiles apart. Both spill, and without them compiling takes a third less time.
+    const char* options[] = {"nybble", "-disable-lsr", "-disable-post-ra", "-enable-misched=false",
+                             "-pre-RA-sched=source"};
     llvm::cl::ParseCommandLineOptions(std::size(options), options);
     return true;
   }();
@@ -94,6 +94,7 @@ Target find_target(std::string_view cpu) {
     target.masked_bytes = 1;
     target.registers = 32;
     target.adds_quads = description->checkFeatures("+avx512vnni");
+    target.permutes_bytes = description->checkFeatures("+avx512vbmi");
   } else if (description->checkFeatures("+avx2")) {
     target.vector_bytes = 32;
     target.masked_bytes = 4;

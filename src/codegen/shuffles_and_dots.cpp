@@ -48,18 +48,24 @@ Value* emit_lookup(const Registers& registers, const tile::Instruction& lookup, 
   const Target& target = registers.target;
   const int lanes = Registers::lanes_of(index);
   const int size = static_cast<int>(lookup.numbers.size());
-  const auto table = [&](int width) {
+  const auto table = [&](int width, int first = 0) {
     tile::Instruction repeated{.type = {lookup.type.dtype, width}};
-    for (int lane = 0; lane < width; ++lane) repeated.numbers.push_back(lookup.numbers[lane % size]);
+    for (int lane = 0; lane < width; ++lane)
+      repeated.numbers.push_back(lookup.numbers[(first + lane) % size]);
     return registers.constant(repeated, width)[0];
   };
   const bool is_bytes = lookup.type.dtype.bytes() == 1;
-  if (lanes > 1 && is_bytes && target.family == Target::Family::Arm) {
+  if (size >= 64 && lanes == 64 && target.permutes_bytes) {
+    return size == 64 ? ir.CreateIntrinsic(intrinsic::x86_avx512_permvar_qi_512, {table(64), index})
+                      : ir.CreateIntrinsic(intrinsic::x86_avx512_vpermi2var_qi_512,
+                                           {table(64), index, table(64, 64)});
+  }
+  if (lanes > 1 && is_bytes && size == 16 && target.family == Target::Family::Arm) {
     Value* result = ir.CreateIntrinsic(intrinsic::aarch64_neon_tbl1, {registers.type_of(u8, 16)},
                                        {table(16), resized(ir, index, 16)});
     return resized(ir, result, lanes);
   }
-  if (lanes > 1 && is_bytes && is_modern_x86(target)) {
+  if (lanes > 1 && is_bytes && size == 16 && is_modern_x86(target)) {
     constexpr intrinsic::ID shuffles[] = {intrinsic::x86_ssse3_pshuf_b_128, intrinsic::x86_avx2_pshuf_b,
                                           intrinsic::x86_avx512_pshuf_b_512};
     const int width = std::max(lanes, 16);

@@ -189,7 +189,10 @@ struct Product {
   enum class Method : uint8_t {
     Panels,  // Vectors run along the held factor's lines, and each streamed element is spread over them.
     Dots,    // There are too few held lines for that, so vectors run along the depth.
+    Strips,  // The streamed lines lie side by side, so vectors run along those.
   };
+  /// Strips take this many streamed lines as one value.
+  static constexpr int band_lines = 16;
 
   BufferId sums;
   std::array<Factor, 2> factors{};
@@ -197,12 +200,19 @@ struct Product {
   Method method{};
   /// Integer factors share a 32-bit word: two of i16, or four of u8 (streamed) and of i8 (held).
   int group = 1;
-  int64_t offset = 0;      // Added to the streamed bytes, to make them unsigned.
-  int reach = 1;           // How many words' products can be summed in 16 bits.
-  double unit = 1;         // What a product of two integers counts.
-  int64_t step = 0;        // Depth between applications of the scales.
-  int register_lines = 1;  // Of the streamed factor, in the register tile.
+  int64_t offset = 0;  // Added to the streamed bytes, to make them unsigned.
+  int reach = 1;       // How many words' products can be summed in 16 bits.
+  double unit = 1;     // What a product of two integers counts.
+  int64_t step = 0;    // Depth between applications of the scales.
+  /// The register tile: lines whose words are spread, by vectors of the other factor. Dots take this many
+  /// streamed lines at once.
+  int register_lines = 1;
   int register_vectors = 1;
+  int64_t run = 1;    // Strips: how many elements of a line lie together, before those of the next. If 1, all
+                      // lines lie side by side, not only those of a band.
+  int64_t patch = 0;  // Strips: the depth that is decoded at once.
+
+  bool has_edges = false;       // Strips: the last band or patch may be partial.
   bool held_is_across = false;  // Its lines, not its depth, move fastest in memory.
   Size held_begin{};
   Size held_length{};

@@ -131,8 +131,8 @@ class Printer {
 
   void print_product(const Product& product) {
     line(fmt::format("product by {}, {} to a word, into scratch {}",
-                     product.method == Product::Method::Dots ? "dots" : "panels", product.group,
-                     declaration(product.sums)));
+                     std::array{"panels", "dots", "strips"}[static_cast<size_t>(product.method)],
+                     product.group, declaration(product.sums)));
     for (const Factor& factor : product.factors) {
       line((&factor == product.factors.data() ? "streamed, for " : "held, for ") +
            axes_text(factor.stage.axes));

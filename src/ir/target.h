@@ -16,8 +16,9 @@ struct Target {
   /// The narrowest element that a masked load or store handles, or 0 if there are none.
   int masked_bytes = 0;
   bool converts_f16 = false;
-  bool fuses = false;       // Has a fused multiply-add.
-  bool adds_quads = false;  // Has `tile::Op::AddQuads` as one instruction.
+  bool fuses = false;           // Has a fused multiply-add.
+  bool adds_quads = false;      // Has `tile::Op::AddQuads` as one instruction.
+  bool permutes_bytes = false;  // Looks up tables of 64 and of 128 bytes.
   int registers = 16;
 
   int lanes_of(int element_bytes) const { return vector_bytes / element_bytes; }

@@ -41,7 +41,8 @@ enum class Op : uint8_t {
               // nearest even; a float to an integer truncates, and must fit.
   Bitcast,    // Between types of equal size.
   Shuffle,    // Lane i is lane numbers[i] of the operands, laid end to end.
-  Lookup,     // numbers: a table of 16 bytes, or of 8 or 16 words. Word indices wrap; bytes must be in range.
+  Lookup,     // numbers: a table of 16, 64 or 128 bytes, or of 8 or 16 words. Indices wrap, except into 16
+              // bytes.
   AddPairs,   // Products of neighbouring lanes, summed in lanes twice as wide: u8 by i8, which must fit, or
               // i16.
   AddQuads,   // Operand 0, of i32, plus the products of each four lanes of u8 and of i8.

@@ -1,8 +1,10 @@
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numeric>
 
 #include "formats/scalar.h"
+#include "passes/lane_pattern.h"
 #include "passes/passes.h"
 
 namespace nybble {
@@ -20,6 +22,10 @@ constexpr int most_dots = 4;
 /// Each factor is decoded again for each tile of the other, so these make that a few percent of the work.
 constexpr int64_t held_tile = 256;
 constexpr int64_t streamed_tile = 480;
+/// Strips keep the sums of all their held lines in the first cache, and decode those lines for each tile.
+constexpr int64_t held_strip = 32;
+constexpr int64_t streamed_strips = 2048;
+constexpr int64_t words_in_patch = 8;
 /// A whole number of vectors on every target, and of every block that is worth keeping apart.
 constexpr int64_t longest_step = 32;
 constexpr int64_t shortest_step = 16;
@@ -76,6 +82,7 @@ class ProductScheduler {
   void run() {
     choose_roles();
     if (!choose_integers()) choose_floats();
+    product_.method == Product::Method::Strips ? choose_patches() : choose_registers();
     choose_tiles();
     enter_tile();
   }
@@ -93,6 +100,41 @@ class ProductScheduler {
            });
   }
 
+  /// Whether a band's lines lie side by side in memory, with this many elements of each together.
+  bool lies_in_bands(const Factor& factor, int64_t run) const {
+    const auto lanes = static_cast<int>(Product::band_lines * run);
+    const Size lane = Size::index("lane", lanes);
+    const Substitution band{
+        {factor.lines().variable.id(), Product::band_lines * Size::variable("band") + floor_div(lane, run)},
+        {factor.depth().variable.id(), run * Size::variable("run") + floor_mod(lane, run)}};
+    Stage elements = factor.stage;
+    elements.stores.resize(1);
+    elements.drop_unused();
+    int64_t widest = 0;
+    for (const Expr& expr : elements.body) {
+      if (expr.variable != 0) return false;
+      if (expr.kind != Expr::Kind::Load) continue;
+      const auto pattern = lane_pattern(plan_.offset_of(expr.access).substitute(band), lane.id(), 0, lanes);
+      if (!pattern || !is_compact(*pattern)) return false;
+      widest = std::max(widest, std::ranges::max(*pattern));
+    }
+    return widest >= Product::band_lines - 1;
+  }
+
+  /// Interleaved words suit no other method. Plain rows suit strips while few lines meet them.
+  bool choose_strips() {
+    if (streamed_.lines().extent == 1) return false;
+    const int64_t word = 32 / streamed_.bits;
+    const bool is_interleaved =
+        word > 1 && std::has_single_bit<uint64_t>(word) && lies_in_bands(streamed_, word);
+    if (!is_interleaved && !(lies_in_bands(streamed_, 1) &&
+                             planning_.classes.at_most(held_.lines().extent, Product::band_lines)))
+      return false;
+    product_.method = Product::Method::Strips;
+    product_.run = is_interleaved ? word : 1;
+    return true;
+  }
+
   /// The held factor is the one with few lines, or failing that the one whose lines vectors can run along.
   void choose_roles() {
     SizeClasses& classes = planning_.classes;
@@ -102,6 +144,10 @@ class ProductScheduler {
     const auto suits_dots = [&] {
       return !is_across(streamed_) && has_at_most(held_, most_dots) && !has_at_most(held_, 0);
     };
+    for (int attempt = 0; attempt < 2; ++attempt) {
+      std::swap(streamed_, held_);
+      if (choose_strips()) return;
+    }
     for (int attempt = 0; attempt < 2; ++attempt) {
       if (suits_dots()) {
         product_.method = Product::Method::Dots;
@@ -152,6 +198,10 @@ class ProductScheduler {
     product_.reach = static_cast<int>(INT16_MAX / (2 * range * held->magnitude()));
     const bool fits_bytes = range <= UINT8_MAX && held->least >= INT8_MIN && held->greatest <= INT8_MAX;
     product_.group = fits_bytes && (target.adds_quads || product_.reach > 0) ? 4 : 2;
+    if (product_.method == Product::Method::Strips && product_.run < product_.group) {
+      product_.group = 1;
+      return false;
+    }
     product_.offset = product_.group == 4 ? -streamed->least : 0;
     product_.unit = 1 / (streamed->multiplier * held->multiplier);
     choose_step();
@@ -175,8 +225,10 @@ class ProductScheduler {
 
   void choose_floats() {
     // With few held lines, multiplying each streamed element by its scale would double the arithmetic.
-    if (product_.method == Product::Method::Dots && streamed_.block != 0 && keeps_its_blocks(streamed_)) {
-      product_.step = std::gcd(streamed_.block, 2 * planning_.target.vector_bytes);
+    if (product_.method != Product::Method::Panels && streamed_.block != 0 && keeps_its_blocks(streamed_)) {
+      product_.step = std::gcd(streamed_.block, product_.method == Product::Method::Dots
+                                                    ? 2 * planning_.target.vector_bytes
+                                                    : longest_step);
       separate_scales(streamed_);
     }
     for (Factor& factor : product_.factors) {
@@ -189,13 +241,36 @@ class ProductScheduler {
     product_.held_is_across = product_.method == Product::Method::Panels && is_across(held_);
   }
 
+  void choose_patches() {
+    SizeClasses& classes = planning_.classes;
+    const Size& held = held_.lines().extent;
+    const bool is_few = classes.at_most(held, most_dots) && !classes.at_most(held, 0);
+    product_.register_lines = is_few ? 1 : most_dots;
+    while (is_few && !classes.at_most(held, product_.register_lines)) ++product_.register_lines;
+    product_.held_tile = is_few ? product_.register_lines : held_strip;
+    // More sums hide the latency of adding, while a run of each still fits in the registers.
+    const int in_band = Product::band_lines / planning_.target.lanes_of(total_.bytes());
+    product_.register_vectors =
+        std::max(1, (product_.register_lines == 1 && product_.run < 8 * product_.group ? 4 : 2) / in_band);
+
+    product_.patch = product_.group > 1 || (is_few && product_.step != 0) ? product_.step : words_in_patch;
+    product_.has_edges =
+        !classes.holds(SizeFact::equal(floor_mod(streamed_.lines().extent, Product::band_lines), 0)) ||
+        !classes.holds(SizeFact::equal(floor_mod(streamed_.depth().extent, product_.patch), 0));
+  }
+
+  void choose_registers() {
+    // Beside the sums, the registers must hold the held vectors and a spread element or two.
+    const int sums = planning_.target.registers * (product_.group == 1 ? 3 : 2) / 4;
+    if (product_.method == Product::Method::Panels) {
+      product_.register_lines = std::min(sums / product_.register_vectors, 12);
+    } else if (product_.held_tile <= 2 && streamed_.scales) {
+      product_.register_lines = 2;  // A line's scaled sums make one chain.
+    }
+  }
+
   void choose_tiles() {
     const Target& target = planning_.target;
-    // Beside the sums, the registers must hold the held vectors and a spread element or two.
-    const int sums = product_.group == 1 ? target.registers * 3 / 4 : target.registers / 2;
-    if (product_.method == Product::Method::Panels)
-      product_.register_lines = std::min(sums / product_.register_vectors, 12);
-
     // Whole vectors along the depth need no tail, whose masked decoding takes long to compile.
     const int64_t vector = 2 * target.vector_bytes;
     const Size depth = streamed_.depth().extent;
@@ -208,12 +283,14 @@ class ProductScheduler {
     const Size& lines = streamed_.lines().extent;
     const Size held_tiles = ceil_div(held_.lines().extent, product_.held_tile);
     const Size shares = max(1, ceil_div(planning_.threads, count_of(batch) * held_tiles));
-    const Size tiles = shares * ceil_div(lines, shares * streamed_tile);
-    plan::Tiling tiling{
-        .tile = product_.register_lines * max(1, ceil_div(ceil_div(lines, tiles), product_.register_lines)),
-        .begin = Size::variable("begin"),
-        .length = Size::variable("length"),
-        .granule = 1};
+    const bool is_strips = product_.method == Product::Method::Strips;
+    const Size tiles = shares * ceil_div(lines, shares * (is_strips ? streamed_strips : streamed_tile));
+    const int64_t unit =
+        is_strips ? Product::band_lines * product_.register_vectors : product_.register_lines;
+    plan::Tiling tiling{.tile = unit * max(1, ceil_div(ceil_div(lines, tiles), unit)),
+                        .begin = Size::variable("begin"),
+                        .length = Size::variable("length"),
+                        .granule = 1};
     tiling.work = count_of(batch) * lines * (held_.lines().extent + streamed_.stage.cost()) * (depth + 1);
     kernel_.tiling = tiling;
     kernel_.rows.assign(batch.begin(), batch.end());
@@ -261,14 +338,15 @@ class ProductScheduler {
     }
 
     plan::Buffer& sums = plan_[product_.sums];
-    const bool is_dots = product_.method == Product::Method::Dots;
+    const bool is_panels = product_.method == Product::Method::Panels;
     sums.storage = plan::Storage::Scratch;
     std::ranges::fill(sums.shape, 1);
-    sums.shape[streamed_.dimension] = tiling.tile;
-    // An odd number of cache lines keeps the rows of a register tile in different sets.
-    sums.shape[held_.dimension] = product_.held_tile + (is_dots ? 0 : 64 / total_.bytes());
-    sums.order[batch_rank] = is_dots ? held_.dimension : streamed_.dimension;
-    sums.order[batch_rank + 1] = is_dots ? streamed_.dimension : held_.dimension;
+    // An odd number of cache lines keeps the rows of a register tile in different sets. Strips need the room.
+    sums.shape[streamed_.dimension] =
+        tiling.tile + (product_.method == Product::Method::Strips ? 3 * Product::band_lines : 0);
+    sums.shape[held_.dimension] = product_.held_tile + (is_panels ? 64 / total_.bytes() : 0);
+    sums.order[batch_rank] = is_panels ? streamed_.dimension : held_.dimension;
+    sums.order[batch_rank + 1] = is_panels ? held_.dimension : streamed_.dimension;
     sums.lay_out(sums.order);
   }
 

@@ -206,18 +206,14 @@ void prefetch(Frame& frame, const Vector& vector, const plan::Stage& stage) {
   }
 }
 
-void prefetch_ahead(Frame& frame, const Vector& vector, const plan::Stage& stage, const Substitution& ahead) {
+void prefetch_loads(Frame& frame, const Vector& vector, const plan::Stage& stage) {
   if (std::ranges::any_of(stage.body, [](const plan::Expr& expr) { return expr.variable != 0; })) return;
   for (const plan::Expr& expr : stage.body) {
-    if (expr.kind != plan::Expr::Kind::Load ||
-        frame.plan[expr.access.buffer].storage == plan::Storage::Scratch)
-      continue;
+    if (expr.kind != plan::Expr::Kind::Load) continue;
     const Size position = frame.plan.offset_of(expr.access);
     const std::optional<Pattern> pattern = pattern_of(vector, position);
-    if (!pattern || !is_compact(*pattern) || is_uniform(*pattern) || position.substitute(ahead) == position)
-      continue;
-    prefetch_run(frame, expr.access.buffer, at_first(vector, position.substitute(ahead)),
-                 std::ranges::max(*pattern) + 1);
+    if (!pattern || !is_compact(*pattern) || is_uniform(*pattern)) continue;
+    prefetch_run(frame, expr.access.buffer, at_first(vector, position), std::ranges::max(*pattern) + 1);
   }
 }
 

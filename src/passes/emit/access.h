@@ -32,8 +32,8 @@ std::optional<Size> start_of_run(const Vector& vector, const Size& position, int
 /// Gives the stage's hints, one for each cache line that the vector's lanes stand for.
 void prefetch(Frame& frame, const Vector& vector, const plan::Stage& stage);
 
-/// Asks for what the stage would load for this vector if its axes had other values.
-void prefetch_ahead(Frame& frame, const Vector& vector, const plan::Stage& stage, const Substitution& ahead);
+/// Asks for the runs of memory that the stage would load for this vector, which may be out of range.
+void prefetch_loads(Frame& frame, const Vector& vector, const plan::Stage& stage);
 
 struct Write {
   const plan::Store* store;

@@ -42,13 +42,20 @@ class Dots {
     task_.bind(streamed_.lines().variable, first);
     const Vector probe{
         .axis = streamed_.depth().variable.id(), .first = chunk_ * task_.name(first), .lanes = chunk_};
-    const bool is_scrambled = static_cast<bool>(nibbles_at(probe));
-    order_ = is_scrambled ? formats::scrambled_order(task_.target, table()) : in_order_;
+    order_ = nibbles_of(task_, streamed_.stage, probe) ? formats::scrambled_order(task_.target, table())
+                                                       : in_order_;
 
     for (int line = 0; line < product_.held_tile; ++line) lines_.push_back(decode_held(line));
-    builder_.loop(builder_.index(0), task_.size(task_.kernel.tiling.value().length), 1, [&](Value line) {
-      if (streamed_.scales || held_.scales) decode_scales(first + line);
-      multiply(first, line);
+    // Streamed lines that go together are far apart, so that each continues a stream of its own.
+    const Value length = task_.size(task_.kernel.tiling.value().length);
+    const Value gap = (length + product_.register_lines - 1) / product_.register_lines;
+    builder_.loop(builder_.index(0), gap, 1, [&](Value line) {
+      std::vector<Value> lines;
+      for (int stream = 0; stream < product_.register_lines; ++stream) {
+        lines.push_back(min(line + gap * stream, length - 1));
+        if (streamed_.scales) decode_scales(first + lines.back(), stream);
+      }
+      multiply(first, lines);
     });
   }
 
@@ -58,7 +65,7 @@ class Dots {
     Value words;
     Value corrections;  // For each chunk, a vector for each of its parts.
     Value own_scales;
-    Value scales;  // With those of the present streamed line.
+    std::vector<Value> scales;  // With those of each present streamed line.
   };
 
   /// Registers of a chunk that share a sum, because each lane stays within one step throughout.
@@ -70,13 +77,6 @@ class Dots {
   formats::Table table() const { return {element_.dtype, element_.table}; }
   int registers() const { return chunk_ / product_.group / lanes_; }
   int64_t register_bytes() const { return task_.target.vector_bytes; }
-
-  Value nibbles_at(const Vector& vector) const {
-    const auto is_chosen = [](const plan::Expr& expr) { return expr.variable != 0; };
-    if (element_.kind != plan::Expr::Kind::Lookup || std::ranges::any_of(streamed_.stage.body, is_chosen))
-      return {};
-    return Body(task_, streamed_.stage).nibbles(element_.operands[0], vector);
-  }
 
   std::vector<Part> parts_of(const Order& order) const {
     const bool is_scaled = streamed_.scales || held_.scales;
@@ -142,19 +142,22 @@ class Dots {
       decode_line(task_, *held_.scales, builder_.index(number), 0, held_.scales->axes.back().extent, lanes_,
                   line.own_scales);
     }
-    if (streamed_.scales) line.scales = held_.scales || number == 0 ? reserve_scales() : lines_[0].scales;
-    if (!streamed_.scales) line.scales = line.own_scales;
+    for (int stream = 0; stream < product_.register_lines; ++stream) {
+      const bool is_shared = !held_.scales && number > 0;
+      line.scales.push_back(!streamed_.scales ? line.own_scales
+                            : is_shared       ? lines_[0].scales[stream]
+                                              : reserve_scales());
+    }
     return line;
   }
 
-  void decode_scales(Value line) const {
-    if (!streamed_.scales) return;
+  void decode_scales(Value line, int stream) const {
     const plan::Stage& stage = *streamed_.scales;
     for_each_in_line(
         task_, stage, line, 0, stage.axes.back().extent, lanes_, [&](Value position, Value scales) {
           const Value at = position * total_.bytes();
           for (const Line& held : std::span(lines_).first(held_.scales ? lines_.size() : 1)) {
-            builder_.store(offset(held.scales, at),
+            builder_.store(offset(held.scales[stream], at),
                            held.own_scales
                                ? scales * builder_.load(scales.type(), offset(held.own_scales, at))
                                : scales);
@@ -162,17 +165,18 @@ class Dots {
         });
   }
 
-  Value scales_of(const Line& line, const Part& part, Value chunk) const {
+  Value scales_of(Value scales, const Part& part, Value chunk) const {
     const auto [lowest, highest] = std::ranges::minmax(part.steps);
     const auto span = static_cast<int>(std::bit_ceil(static_cast<uint64_t>(highest - lowest + 1)));
     Order picks = part.steps;
     for (int64_t& pick : picks) pick -= lowest;
-    const Value at = offset(line.scales, chunk * (chunk_ / product_.step * total_.bytes()));
+    const Value at = offset(scales, chunk * (chunk_ / product_.step * total_.bytes()));
     return builder_.shuffle({{builder_.load({total_, span}, offset(at, lowest * total_.bytes()))}}, picks);
   }
 
-  Value add_part(Value total, Value words, const Line& line, const Part& part, Value chunk) const {
-    const bool is_direct = !line.scales && word_ == total_ && product_.offset == 0;
+  Value add_part(Value total, Value words, const Line& line, Value scales, const Part& part,
+                 Value chunk) const {
+    const bool is_direct = !scales && word_ == total_ && product_.offset == 0;
     Value start = is_direct ? total : Value{};
     if (line.corrections)
       start = builder_.load({i32, lanes_}, in_chunk(line.corrections, chunk, part.registers[0]));
@@ -182,44 +186,53 @@ class Dots {
               builder_.load({word_, lanes_}, in_chunk(line.words, chunk, member)));
     }
     if (is_direct) return sum.total();
-    const Value term = sum.total().convert(total_);
-    if (!line.scales) return total + term;
-    const Value scales = scales_of(line, part, chunk);
-    return task_.target.fuses ? builder_.map(Primitive::Fma, {term, scales, total}) : total + term * scales;
+    return add_scaled(task_, total, sum.total().convert(total_),
+                      scales ? scales_of(scales, part, chunk) : scales);
   }
 
-  void multiply(Value first, Value line) const {
-    task_.bind(streamed_.lines().variable, first + line);
+  Value decode_streamed(const Vector& vector) const {
+    Vector ahead = vector;
+    ahead.first = vector.first + 8 * prefetch_bytes / std::bit_ceil<unsigned>(streamed_.bits);
+    prefetch_loads(task_, ahead, streamed_.stage);
+    const Value nibbles = order_ == in_order_ ? Value{} : nibbles_of(task_, streamed_.stage, vector);
+    if (!nibbles) return factor_at(Body(task_, streamed_.stage), streamed_.stage, vector).as(word_);
+    return formats::look_up_scrambled(task_.target, table(),
+                                      builder_.load({u8, task_.target.vector_bytes}, nibbles))
+        .as(word_);
+  }
+
+  void multiply(Value first, std::span<const Value> lines) const {
     const auto chains = static_cast<size_t>(std::max<int64_t>(1, most_chains / product_.held_tile));
     const size_t used = std::min(chains, parts_of(order_).size());
-    std::vector<tile::Variable> totals;
-    totals.reserve(lines_.size() * used);
-    for (size_t i = 0; i < lines_.size() * used; ++i)
-      totals.push_back(builder_.variable(builder_.constant({total_, lanes_}, 0)));
+    std::vector<tile::Variable> totals(lines.size() * lines_.size() * used);
+    for (tile::Variable& total : totals) total = builder_.variable(builder_.constant({total_, lanes_}, 0));
+    const auto total_of = [&](size_t stream, size_t held, size_t chain) {
+      return totals[(stream * lines_.size() + held) * used + chain % used];
+    };
 
-    const Body body = Body(task_, streamed_.stage).without({streamed_.depth().variable.id()});
     along_depth(streamed_, [&](const Vector& vector, Value chunk) {
-      const Size& depth = streamed_.depth().variable;
-      prefetch_ahead(task_, vector, streamed_.stage,
-                     {{depth.id(), depth + 8 * prefetch_bytes / std::bit_ceil<unsigned>(streamed_.bits)}});
-      const Value nibbles = order_ == in_order_ ? Value{} : nibbles_at(vector);
-      const Value words = (nibbles ? formats::look_up_scrambled(task_.target, table(), nibbles)
-                                   : factor_at(body, streamed_.stage, vector))
-                              .as(word_);
       const std::vector<Part> parts = parts_of(order_at(vector));
-      for (size_t part = 0; part < parts.size(); ++part) {
-        for (size_t held = 0; held < lines_.size(); ++held) {
-          const tile::Variable& total = totals[held * used + part % used];
-          total.set(add_part(total.get(), words, lines_[held], parts[part], chunk));
+
+      for (size_t stream = 0; stream < lines.size(); ++stream) {
+        task_.bind(streamed_.lines().variable, first + lines[stream]);
+        const Value words = decode_streamed(vector);
+        for (size_t part = 0; part < parts.size(); ++part) {
+          for (size_t held = 0; held < lines_.size(); ++held) {
+            const tile::Variable total = total_of(stream, held, part);
+            total.set(
+                add_part(total.get(), words, lines_[held], lines_[held].scales[stream], parts[part], chunk));
+          }
         }
       }
     });
-    for (size_t held = 0; held < lines_.size(); ++held) {
-      Value sum = totals[held * used].get();
-      for (size_t chain = 1; chain < used; ++chain) sum = sum + totals[held * used + chain].get();
-      for (int half = lanes_ / 2; half > 0; half /= 2) sum = sum.slice(0, half) + sum.slice(half, half);
-      builder_.store(sum_address(task_, line, builder_.index(static_cast<int64_t>(held))),
-                     product_.unit == 1 ? sum : sum * product_.unit);
+    for (size_t stream = 0; stream < lines.size(); ++stream) {
+      for (size_t held = 0; held < lines_.size(); ++held) {
+        Value sum = total_of(stream, held, 0).get();
+        for (size_t chain = 1; chain < used; ++chain) sum = sum + total_of(stream, held, chain).get();
+        for (int half = lanes_ / 2; half > 0; half /= 2) sum = sum.slice(0, half) + sum.slice(half, half);
+        builder_.store(sum_address(task_, lines[stream], builder_.index(static_cast<int64_t>(held))),
+                       product_.unit == 1 ? sum : sum * product_.unit);
+      }
     }
   }
 

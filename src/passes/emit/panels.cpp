@@ -203,8 +203,7 @@ class Panels {
         if (scale) sum = sum * own;
         if (!scale) scale = own;
       }
-      totals[line].set(scale ? builder_.map(Primitive::Fma, {sum, scale, totals[line].get()})
-                             : totals[line].get() + sum);
+      totals[line].set(add_scaled(task_, totals[line].get(), sum, scale));
     }
   }
 

@@ -12,10 +12,10 @@ Value plus(Value total, Value term) { return total ? total + term : term; }
 }  // namespace
 
 void emit_product(Task& task) {
-  if (task.kernel.product.value().method == plan::Product::Method::Dots) {
-    emit_dots(task);
-  } else {
-    emit_panels(task);
+  switch (task.kernel.product.value().method) {
+    case plan::Product::Method::Panels: emit_panels(task); break;
+    case plan::Product::Method::Dots: emit_dots(task); break;
+    case plan::Product::Method::Strips: emit_strips(task); break;
   }
 }
 
@@ -39,6 +39,18 @@ void decode_line(Task& task, const plan::Stage& stage, Value line, const Size& f
   for_each_in_line(task, stage, line, first, length, lanes, [&](Value position, Value elements) {
     task.builder.store(offset(to, position * elements.dtype().bytes()), elements);
   });
+}
+
+Value nibbles_of(Task& task, const plan::Stage& stage, const Vector& vector) {
+  const plan::Expr& element = stage[stage.stores[0].value];
+  const auto is_chosen = [](const plan::Expr& expr) { return expr.variable != 0; };
+  if (element.kind != plan::Expr::Kind::Lookup || std::ranges::any_of(stage.body, is_chosen)) return {};
+  return Body(task, stage).nibbles(element.operands[0], vector);
+}
+
+Value add_scaled(Task& task, Value total, Value sum, Value scale) {
+  if (!scale) return total + sum;
+  return task.target.fuses ? task.builder.map(Primitive::Fma, {sum, scale, total}) : total + sum * scale;
 }
 
 Value sum_address(Task& task, Value streamed_line, Value held_line) {

@@ -1,4 +1,4 @@
-// Matrix products: one tile of sums, and what the two methods share.
+// Matrix products: one tile of sums, and what the methods share.
 #pragma once
 
 #include "passes/emit/loops.h"
@@ -8,6 +8,7 @@ namespace nybble::emit {
 void emit_product(Task& task);
 void emit_panels(Task& task);
 void emit_dots(Task& task);
+void emit_strips(Task& task);
 
 /// Visits one line of a factor's stage along a stretch of its last axis, with the value for each vector: zero
 /// in the lanes past the end. `position` is where in the stretch the vector starts.
@@ -18,6 +19,12 @@ Value factor_at(const Body& body, const plan::Stage& stage, const Vector& vector
 /// Decodes a stretch of a line into scratch, followed by zeros up to a whole vector.
 void decode_line(Task& task, const plan::Stage& stage, Value line, const Size& first, const Size& length,
                  int lanes, Value to);
+
+/// The address of the vector's codes, if the stage looks its value up from consecutive nibbles.
+Value nibbles_of(Task& task, const plan::Stage& stage, const Vector& vector);
+
+/// `total + sum * scale`, where the scale may be unset.
+Value add_scaled(Task& task, Value total, Value sum, Value scale);
 
 /// The address of a sum, by its lines within the tile.
 Value sum_address(Task& task, Value streamed_line, Value held_line);

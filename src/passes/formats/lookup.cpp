@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "formats/scalar.h"
 #include "passes/formats/formats.h"
 
 namespace nybble::formats {
@@ -73,6 +74,29 @@ std::vector<int64_t> unpacked_bytes(int bytes, int half) {
   return picks;
 }
 
+/// Four registers of words, whose two high bytes come from a register each, in the order of
+/// `high_half_order`.
+std::vector<Value> as_high_halves(Value low, Value high) {
+  std::vector<Value> parts;
+  for (int half = 0; half < 2; ++half) {
+    std::vector<int64_t> picks;
+    for (int64_t byte : unpacked_bytes(low.lanes(), half))
+      picks.insert(picks.end(), {byte, low.lanes() + byte});
+    const Value pairs = low.builder->shuffle({{low, high}}, picks).as(u32);
+    parts.insert(parts.end(), {pairs << 16, pairs & 0xffff0000});
+  }
+  return parts;
+}
+
+std::vector<int64_t> high_half_order(int width) {
+  std::vector<int64_t> order;
+  for (int part = 0; part < 4; ++part) {
+    const std::vector<int64_t> bytes = unpacked_bytes(width, part / 2);
+    for (size_t lane = part % 2; lane < bytes.size(); lane += 2) order.push_back(bytes[lane]);
+  }
+  return order;
+}
+
 }  // namespace
 
 Value look_up(const Target& target, const Table& table, Value index) {
@@ -105,10 +129,8 @@ Value look_up_nibbles(const Target& target, const Table& table, Value address, i
       .as(table.dtype);
 }
 
-Value look_up_scrambled(const Target& target, const Table& table, Value address) {
-  tile::Builder& builder = *address.builder;
-  const int width = target.vector_bytes;
-  const Value bytes = builder.load({u8, width}, address);
+Value look_up_scrambled(const Target& target, const Table& table, Value bytes) {
+  tile::Builder& builder = *bytes.builder;
   const Scramble scramble = scramble_for(target, table);
   std::vector<Value> parts;
   if (scramble == Scramble::Words) {
@@ -116,17 +138,18 @@ Value look_up_scrambled(const Target& target, const Table& table, Value address)
       parts.push_back(look_up_words(target, table, bytes.as(u32) >> (4 * nibble)));
     return builder.concatenate(parts).as(table.dtype);
   }
-  for (const Value index : {bytes & 15, (bytes.as(u16) >> 4).as(u8) & 15}) {
-    if (scramble == Scramble::Bytes) {
-      parts.push_back(look_up(target, table, index));
-      continue;
-    }
-    const Value planes[] = {byte_plane(table, 2, index), byte_plane(table, 3, index)};
-    for (int half = 0; half < 2; ++half) {
-      std::vector<int64_t> picks;
-      for (int64_t byte : unpacked_bytes(width, half)) picks.insert(picks.end(), {byte, width + byte});
-      const Value pairs = builder.shuffle(planes, picks).as(u32);
-      parts.insert(parts.end(), {pairs << 16, pairs & 0xffff0000});
+  for (const Value index : {bytes, (bytes.as(u16) >> 4).as(u8)}) {
+    if (scramble == Scramble::HighHalves) {
+      std::ranges::copy(as_high_halves(byte_plane(table, 2, index & 15), byte_plane(table, 3, index & 15)),
+                        std::back_inserter(parts));
+    } else if (target.permutes_bytes && table.dtype.bytes() == 1) {
+      // With the table repeated, the bits above the nibble need no clearing.
+      std::vector<int64_t> repeated(64);
+      for (size_t i = 0; i < repeated.size(); ++i)
+        repeated[i] = table.codes[i % entries % table.codes.size()];
+      parts.push_back(machine_lookup(repeated, repeated.size(), index));
+    } else {
+      parts.push_back(look_up(target, table, index & 15));
     }
   }
   return builder.concatenate(parts).as(table.dtype);
@@ -142,12 +165,39 @@ std::vector<int64_t> scrambled_order(const Target& target, const Table& table) {
       for (int lane = 0; lane < 2 * width / ways; ++lane) order.push_back(ways * lane + nibble);
       continue;
     }
-    for (int part = 0; part < 4; ++part) {
-      const std::vector<int64_t> bytes = unpacked_bytes(width, part / 2);
-      for (size_t lane = part % 2; lane < bytes.size(); lane += 2) order.push_back(2 * bytes[lane] + nibble);
-    }
+    for (int64_t byte : high_half_order(width)) order.push_back(2 * byte + nibble);
   }
   return order;
+}
+
+Value decode_by_tables(const Target& target, Value codes) {
+  constexpr int width = 64;
+  const DType dtype = codes.dtype();
+  const FloatFormat& format = dtype.format();
+  const bool has_own_sign =
+      dtype.bits() == 8 && format.is_signed && format.specials != Specials::NanNegativeZero;
+  if (!target.permutes_bytes || codes.lanes() % width != 0 || (dtype.bits() > 7 && !has_own_sign) ||
+      !bf16.holds(dtype))
+    return {};
+
+  std::vector<int64_t> planes[2];
+  for (int code = 0; code < 1 << std::min(dtype.bits(), 7); ++code) {
+    const uint64_t half = cast_code(code, dtype, bf16, {});
+    for (int byte = 0; byte < 2; ++byte)
+      planes[byte].push_back(static_cast<int64_t>(half >> (8 * byte)) & 0xff);
+  }
+  const size_t size = std::max<size_t>(planes[0].size(), width);
+  const std::vector<int64_t> order = high_half_order(width);
+  std::vector<Value> parts;
+  for (int first = 0; first < codes.lanes(); first += width) {
+    std::vector<int64_t> picks(width);
+    for (int lane = 0; lane < width; ++lane) picks[order[lane]] = first + lane;
+    const Value index = codes.builder->shuffle({{codes.as(u8)}}, picks);
+    const Value high = machine_lookup(planes[1], size, index) | (index & (has_own_sign ? 0x80 : 0));
+    std::ranges::copy(as_high_halves(machine_lookup(planes[0], size, index), high),
+                      std::back_inserter(parts));
+  }
+  return codes.builder->concatenate(parts).as(f32);
 }
 
 }  // namespace nybble::formats

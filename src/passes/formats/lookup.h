@@ -1,4 +1,4 @@
-// Tables of up to sixteen entries, held in registers.
+// Tables that are held in registers.
 #pragma once
 
 #include <vector>
@@ -20,7 +20,11 @@ tile::Value look_up_nibbles(const Target& target, const Table& table, tile::Valu
 
 /// Likewise for one register of bytes, but in whatever order is quickest: lane i takes nibble number
 /// `scrambled_order(...)[i]`. Each four bytes of the result come from the same eight nibbles.
-tile::Value look_up_scrambled(const Target& target, const Table& table, tile::Value address);
+tile::Value look_up_scrambled(const Target& target, const Table& table, tile::Value bytes);
 std::vector<int64_t> scrambled_order(const Target& target, const Table& table);
+
+/// Decodes whole registers of a float's codes, whose values fit bf16, with a table for each byte of those.
+/// Unset if the target cannot.
+tile::Value decode_by_tables(const Target& target, tile::Value codes);
 
 }  // namespace nybble::formats
