@@ -179,9 +179,19 @@ class Translator {
     emit_store(registers_, function_[value].type, scalar(instruction, 0), parts(value),
                scalar(instruction, 2), instruction.op == Op::Stream);
     // Otherwise LLVM would merge it with the plain store in the other branch, and drop the hint.
-    if (instruction.op == Op::Stream)
-      ir_.CreateFence(llvm::AtomicOrdering::Release, llvm::SyncScope::SingleThread);
+    if (instruction.op == Op::Stream) barrier();
   }
+
+  void prefetch(Value* address) {
+    // Intel's first cache has few buffers for misses, so its requests stop at the second. AMD's gains from
+    // them.
+    const int locality = registers_.target.cpu.starts_with("znver") ? 3 : 2;
+    ir_.CreateIntrinsic(
+        llvm::Intrinsic::prefetch, {ir_.getPtrTy()},
+        {address, /*read*/ ir_.getInt32(0), ir_.getInt32(locality), /*data*/ ir_.getInt32(1)});
+  }
+
+  void barrier() { ir_.CreateFence(llvm::AtomicOrdering::Release, llvm::SyncScope::SingleThread); }
 
   Parts translate(Id id, const Instruction& instruction) {
     const auto first = [&] { return scalar(instruction, 0); };
@@ -221,11 +231,8 @@ class Translator {
         if (registers_.target.family == Target::Family::X86)
           ir_.CreateIntrinsic(llvm::Intrinsic::x86_sse_sfence, {});
         break;
-      case Op::Prefetch:
-        ir_.CreateIntrinsic(
-            llvm::Intrinsic::prefetch, {ir_.getPtrTy()},
-            {first(), /*read*/ ir_.getInt32(0), /*locality*/ ir_.getInt32(2), /*data*/ ir_.getInt32(1)});
-        break;
+      case Op::Barrier: barrier(); break;
+      case Op::Prefetch: prefetch(first()); break;
       case Op::For: counted_loop(id, instruction); break;
       case Op::While: while_loop(instruction); break;
       case Op::If: branch(instruction); break;

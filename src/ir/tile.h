@@ -59,6 +59,7 @@ enum class Op : uint8_t {
   Store,     // pointer, value [, count]
   Stream,    // pointer, value: a store that passes the cache. Aligned to its size, or to a register's.
   Fence,     // Orders earlier `Stream`s before later stores.
+  Barrier,   // No instruction: it keeps LLVM from gathering later loads with earlier ones, which spills.
   Prefetch,  // pointer, which need not be valid
   Poll,      // pointer: a load of what another thread may change.
   Call,      // pointer to a C function, arguments

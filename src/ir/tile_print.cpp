@@ -9,9 +9,9 @@ namespace nybble::tile {
 namespace {
 
 constexpr std::array op_names = {
-    "constant",  "parameter", "table",  "task", "map",    "cast",  "convert", "bitcast", "shuffle", "lookup",
-    "add_pairs", "add_quads", "narrow", "any",  "offset", "read",  "local",   "load",    "store",   "stream",
-    "fence",     "prefetch",  "poll",   "call", "for",    "while", "if",      "return"};
+    "constant",  "parameter", "table",    "task", "map",    "cast", "convert", "bitcast", "shuffle", "lookup",
+    "add_pairs", "add_quads", "narrow",   "any",  "offset", "read", "local",   "load",    "store",   "stream",
+    "fence",     "barrier",   "prefetch", "poll", "call",   "for",  "while",   "if",      "return"};
 static_assert(op_names.size() == static_cast<size_t>(Op::Return) + 1);
 
 bool has_result(Op op) { return op <= Op::Load || op == Op::Poll || op == Op::Call || op == Op::For; }

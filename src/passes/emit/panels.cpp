@@ -174,6 +174,7 @@ class Panels {
         sums[line].add(builder_.load({word_}, offset(streamed, line * line_bytes_ + i * word_.bytes())),
                        vector);
       }
+      builder_.effect(tile::Op::Barrier, {});
     }
   }
 

@@ -19,7 +19,7 @@ using Order = std::vector<int64_t>;
 
 constexpr int band_lines = plan::Product::band_lines;
 /// How far ahead of the arithmetic a band is asked for, in bytes.
-constexpr int64_t prefetch_bytes = 1024;
+constexpr int64_t prefetch_bytes = 2048;
 
 class Strips {
  public:
@@ -178,11 +178,20 @@ class Strips {
     });
   }
 
+  int64_t depth_ahead() const {
+    return walks_rows() ? patch_ : 8 * prefetch_bytes / (band_lines * streamed_.bits);
+  }
+
   Value streamed_scales(Value band, Value patch, Value count) const {
     if (!streamed_.scales) return {};
-    task_.bind(streamed_.scales->axes.back().variable, patch / (product_.step / patch_));
+    const auto move_to = [&](Value depth) {
+      task_.bind(streamed_.scales->axes.back().variable, depth / product_.step);
+    };
     const Vector lines{streamed_.lines().variable.id(), band_lines * task_.name(first_band_ + band),
                        band_lines, count};
+    move_to(patch * patch_ + 2 * depth_ahead());
+    prefetch_loads(task_, lines, *streamed_.scales);
+    move_to(patch * patch_);
     return factor_at(Body(task_, *streamed_.scales), *streamed_.scales, lines);
   }
 
@@ -213,10 +222,9 @@ class Strips {
   Patch decode_whole(Value band, Value patch) const {
     const Size line = band_lines * task_.name(first_band_ + band);
     const Size start = patch_ * task_.name(patch);
-    const int64_t ahead = walks_rows() ? patch_ : 8 * prefetch_bytes / (band_lines * streamed_.bits);
     return {streamed_scales(band, patch, {}), [=, this](int word) {
               const Size depth = start + word * product_.group;
-              const auto [stage, vector] = across(line, band_lines, depth + ahead, product_.run);
+              const auto [stage, vector] = across(line, band_lines, depth + depth_ahead(), product_.run);
               prefetch_loads(task_, vector, stage);
               return decode_run(line, depth);
             }};
@@ -269,6 +277,7 @@ class Strips {
         for (size_t band = 0; band < strip.size(); ++band)
           sums[line * strip.size() + band].add(strip[band].word(word), spread);
       }
+      if (!is_few()) builder_.effect(tile::Op::Barrier, {});
     }
     for (int line = 0; line < product_.register_lines; ++line) {
       const Value own = held_scales_ ? held(held_scales_, total_, 1, line) : Value{};
@@ -301,19 +310,26 @@ class Strips {
     const auto for_each_patch = [&](const std::function<void(Value)>& body) {
       builder_.loop(builder_.index(0), task_.size(floor_div(streamed_.depth().extent, patch_)), 1, body);
     };
+    // Unless whole rows are read, a strip's bands are far apart, so that each continues a stream of its own.
+    const int bands = product_.register_vectors;
+    const Value strips = (whole_bands + bands - 1) / bands;
     const auto for_each_strip = [&](const std::function<void(Value)>& body) {
-      builder_.loop(builder_.index(0), whole_bands, product_.register_vectors, body);
+      builder_.loop(builder_.index(0), strips, 1, body);
+    };
+    const auto band_of = [&](Value strip, size_t band) {
+      return walks_rows() ? strip * bands + band : strip + strips * band;
     };
     // A strip that passes the last band repeats it, and leaves those sums in a spare band.
     const auto in_memory = [&](Value strip) -> Sums {
       return [=, this](size_t band, Value first, int line) {
-        return sums_of(select(strip + band < whole_bands, strip + band, whole_bands + 1), first + line);
+        return sums_of(select(band_of(strip, band) < whole_bands, band_of(strip, band), whole_bands + 1),
+                       first + line);
       };
     };
     const auto multiply = [&](Value strip, Value patch, const Sums& sums_at) {
       std::vector<Patch> patches;
-      for (int band = 0; band < product_.register_vectors; ++band)
-        patches.push_back(decode_whole(min(strip + band, whole_bands - 1), patch));
+      for (int band = 0; band < bands; ++band)
+        patches.push_back(decode_whole(min(band_of(strip, band), whole_bands - 1), patch));
       meet_all(std::move(patches), patch, sums_at);
     };
     if (walks_rows()) {
@@ -325,7 +341,7 @@ class Strips {
     for_each_strip([&](Value strip) {
       if (!is_few()) return for_each_patch([&](Value patch) { multiply(strip, patch, in_memory(strip)); });
       const int lines = product_.register_lines;
-      std::vector<tile::Variable> totals(static_cast<size_t>(product_.register_vectors * lines));
+      std::vector<tile::Variable> totals(static_cast<size_t>(bands * lines));
       for (tile::Variable& total : totals)
         total = builder_.variable(builder_.constant({total_, band_lines}, 0));
       for_each_patch([&](Value patch) {
