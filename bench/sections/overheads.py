@@ -48,6 +48,7 @@ def allocations(report: Report) -> None:
             continue  # A product may pack its operands.
         results = len(worker.sample(workload.reference(*workload.inputs(SMALL))))
         results += workload.name.endswith("to_nvfp4")  # Its tensor scale.
+        results += "_to_mxfp" in workload.name or "_to_nvfp" in workload.name  # Its shape, of no bytes.
         _, (_, counters) = report.race.workers[NYBBLE].run(worker.first_calls, workload.name, [SMALL, SMALL])
         if counters["allocations"] > results:
             extra[workload.name] = counters["allocations"] - results

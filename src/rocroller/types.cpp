@@ -53,7 +53,7 @@ constexpr TypeRow table[] = {
   {"Bool64",        Bool64,        1,  64, false, false, "bool"},
   {"E8M0",          E8M0,          1,   8, true,  false, "float8_e8m0fnu", true},
   {"E8M0x4",        E8M0,          4,  32, false, false},
-  {"E5M3",          E5M3,          1,   8, false, false, "float8_ue5m3",   true},
+  {"E5M3",          E5M3,          1,   8, false, false, "float8_e5m3fnu",   true},
   {"E5M3x4",        E5M3,          4,  32, false, false},
   // Its decoder honours bit 7, so it is not nybble's float8_ue4m3.
   {"E4M3",          E4M3,          1,   8, false, false, "float8_e4m3fn",  true},

@@ -149,7 +149,7 @@ OWN_FORMATS = {
     ),
     "no_mantissa": Format(NAMED["float4_e3m0b4fnuz"], E8M0, 8),
     "half_elements": Format(NAMED["f16"], E8M0, 64),
-    "two_levels": Format(NAMED["float6_e2m3fn"], NAMED["float8_ue5m3"], 10, rows=3, tensor_scale=True),
+    "two_levels": Format(NAMED["float6_e2m3fn"], NAMED["float8_e5m3fnu"], 10, rows=3, tensor_scale=True),
     "whole_tensor": Format(I8, NAMED["bf16"], None, rows=None),
 }
 

@@ -97,3 +97,16 @@ def spread_remainder(x, number):
 def test_a_loop_of_no_turns_has_no_faults(run):
     assert run(spread_remainder, np.broadcast_to(2.0, 5), 7)[2] == 10
     assert [each.shape for each in run(spread_remainder, np.broadcast_to(2.0, 0), 7)] == [(0,), (0,), ()]
+
+
+@ny.kernel
+def pack_blocks(x):
+    blocks = x.reshape(x.shape[0], -1, 32)
+    scaled = blocks / ny.max(ny.abs(blocks), axis=-1, keepdims=True)
+    return ny.pack(ny.float4_e2m1fn(6 * scaled)).reshape(x.shape[0], -1)
+
+
+def test_packed_blocks_go_straight_to_their_rows():
+    x = np.random.default_rng(0).standard_normal((5, 96), np.float32)
+    np.testing.assert_array_equal(pack_blocks(x), pack_blocks.interpret(x))
+    assert ": u8[" not in pack_blocks.explain(x, stage="plan").split("kernel,")[1]
