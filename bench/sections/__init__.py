@@ -8,4 +8,5 @@ SECTIONS = {
     "own": "bench.sections.ratios:own_recipe",
     "overheads": "bench.sections.overheads:run",
     "rocroller": "bench.sections.rocroller:run",
+    "loading": "bench.sections.loading:run",
 }

@@ -81,6 +81,7 @@ class NYBBLE_API Kernel {
 /// A checked source file.
 class NYBBLE_API Module {
  public:
+  explicit Module(std::vector<Kernel> kernels = {}) : kernels_(std::move(kernels)) {}
   /// Throws `CompileError`.
   static Module compile(Source source);
 

@@ -37,7 +37,7 @@ enum class Kind : uint8_t { Null, Bool, Integer, Float, String, Sequence, Map };
 
 constexpr int max_nesting = 1024;
 /// How many values a document's aliases may stand for in all. Sixteen bytes of text count as one more.
-constexpr uint64_t max_alias_expansion = uint64_t{1} << 24;
+constexpr uint64_t max_alias_expansion = uint64_t{1} << 22;
 
 struct Options {
   Syntax syntax = Syntax::Yaml;
@@ -61,6 +61,13 @@ class Callback {
   void (*call_)(const void*, Arguments...);
 };
 
+template <class... Ts>
+void emplace_alternative(std::variant<Ts...>& value, size_t index) {
+  [&]<size_t... i>(std::index_sequence<i...>) {
+    ((index == i ? void(value.template emplace<i>()) : void()), ...);
+  }(std::index_sequence_for<Ts...>());
+}
+
 class Io;
 
 /// The `how` of a key unless another is given: the `mapping` of the value's type.
@@ -81,6 +88,8 @@ class NYBBLE_API Io {
   bool is_writing() const { return is_writing_; }
   bool is_reading() const { return !is_writing_; }
   Syntax syntax() const;
+  /// "file:line:column: path", for an error that is found after reading.
+  std::string place() const;
   /// Throws, with the line and the path of keys.
   [[noreturn]] void fail(std::string_view cause) const;
 
@@ -170,11 +179,7 @@ class NYBBLE_API Io {
                const std::array<std::string_view, sizeof...(Ts)>& tags) {
     size_t index = value.index();
     at(key, [&] { choice(index, tags); });
-    if (is_reading()) {
-      [&]<size_t... i>(std::index_sequence<i...>) {
-        ((index == i ? void(value.template emplace<i>()) : void()), ...);
-      }(std::index_sequence_for<Ts...>());
-    }
+    if (is_reading()) emplace_alternative(value, index);
     std::visit([&](auto& alternative) { ByType()(*this, alternative); }, value);
   }
 

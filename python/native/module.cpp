@@ -15,6 +15,7 @@ NB_MODULE(_native, module) {
   bind_quantized(module);
   bind_kernels(module);
   bind_rocroller(module);
+  bind_saving(module);
 
   module.def("statistics", [] {
     Statistics now = statistics();

@@ -26,6 +26,7 @@ from ._native import (
     thread_count,
 )
 from ._quantized import QuantizedType
+from ._saving import dumps, load, loads, save
 from ._statistics import Statistics, statistics
 
 __version__ = "0.1.0"
@@ -48,15 +49,19 @@ __all__ = [
     "TypeVar",
     "compile",
     "dtype",
+    "dumps",
     "e",
     "from_dlpack",
     "inf",
     "kernel",
+    "load",
+    "loads",
     "nan",
     "newaxis",
     "pi",
     "release_cached_memory",
     "rocroller",
+    "save",
     "set_thread_count",
     "statistics",
     "thread_count",

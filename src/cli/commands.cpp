@@ -2,26 +2,14 @@
 
 #include <fmt/format.h>
 
-#include <cerrno>
-#include <fstream>
-#include <iterator>
-#include <system_error>
-
 #include "cli/inputs.h"
 #include "cli/outputs.h"
 #include "nybble/error.h"
-#include "nybble/kernel.h"
+#include "nybble/mapping.h"
+#include "nybble/saving.h"
 
 namespace nybble::cli {
 namespace {
-
-Module compile_file(const std::string& path) {
-  std::ifstream stream(path, std::ios::binary);
-  if (stream.peek(); stream.fail()) {
-    throw FileError(fmt::format("{}: cannot read it: {}", path, std::generic_category().message(errno)));
-  }
-  return Module::compile({.text = std::string(std::istreambuf_iterator(stream), {}), .name = path});
-}
 
 std::string_view specials_of(const FloatFormat& format) {
   switch (format.specials) {
@@ -50,20 +38,33 @@ void print_float_formats() {
 
 }  // namespace
 
-void check(const std::string& file) {
-  const Module module = compile_file(file);
-  for (const Kernel& kernel : module.kernels()) fmt::print("{}{}\n", kernel.name(), kernel.type());
+void check(const std::string& file, const CheckOptions& options) {
+  const Saved object = is_saved_path(file) ? load(file) : load_module(file);
+  std::string text;
+  if (!options.emit.empty()) {
+    text = dumps(object, options.emit == "yaml"   ? SavedAs::Yaml
+                         : options.emit == "json" ? SavedAs::Json
+                                                  : SavedAs::Source);
+  } else if (const auto* module = std::get_if<Module>(&object)) {
+    for (const Kernel& kernel : module->kernels()) text += kernel.name() + kernel.type() + "\n";
+  } else if (const auto* kernel = std::get_if<Kernel>(&object)) {
+    text = kernel->name() + kernel->type() + "\n";
+  } else {
+    const auto* type = std::get_if<Type>(&object);
+    text = (type != nullptr ? type->to_string() : std::get<Value>(object).description()) + "\n";
+  }
+  options.output.empty() ? fmt::print("{}", text) : serial::write_text(options.output, text);
 }
 
 void run(const Call& call, const RunOptions& options) {
-  const Kernel kernel = compile_file(call.file).kernel(call.entry);
+  const Kernel kernel = load_module(call.file).kernel(call.entry);
   const std::vector<Argument> arguments = read_arguments(kernel, call.inputs);
   check_outputs(options.outputs);
   write_outputs(options.outputs, options.interpret ? kernel.interpret(arguments) : kernel.call(arguments));
 }
 
 void explain(const Call& call, const ExplainOptions& options) {
-  const Kernel kernel = compile_file(call.file).kernel(call.entry);
+  const Kernel kernel = load_module(call.file).kernel(call.entry);
   const std::vector<Argument> arguments =
       call.inputs.empty() ? kernel.example_arguments(options.size) : read_arguments(kernel, call.inputs);
   const std::string text = kernel.explain(arguments, options.stage, options.target);

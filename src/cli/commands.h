@@ -13,6 +13,11 @@ struct Call {
   std::vector<std::string> inputs;
 };
 
+struct CheckOptions {
+  std::string emit;  // "yaml", "json" or "source"; or empty, for the signatures.
+  std::string output;
+};
+
 struct RunOptions {
   std::vector<std::string> outputs;
   bool interpret = false;
@@ -24,7 +29,7 @@ struct ExplainOptions {
   int64_t size = 1024;
 };
 
-void check(const std::string& file);
+void check(const std::string& file, const CheckOptions& options);
 void run(const Call& call, const RunOptions& options);
 void explain(const Call& call, const ExplainOptions& options);
 void list_formats();

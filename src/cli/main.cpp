@@ -16,7 +16,7 @@ constexpr int failure_status = 1;
 constexpr int usage_status = 2;
 
 void add_call_options(CLI::App& command, Call& call) {
-  command.add_option("FILE", call.file, "A source file")->required();
+  command.add_option("FILE", call.file, "A source file, or a saved .yaml or .json one")->required();
   command.add_option("ENTRY", call.entry, "One of its functions")->required();
   command.add_option(
       "INPUT", call.inputs,
@@ -30,9 +30,13 @@ int dispatch(int argc, char** argv) {
   app.require_subcommand(0, 1);
   Call call;
 
+  CheckOptions check_options;
   CLI::App& check_command = *app.add_subcommand("check", "Print each function's signature, or what is wrong");
-  check_command.add_option("FILE", call.file, "A source file")->required();
-  check_command.callback([&] { check(call.file); });
+  check_command.add_option("FILE", call.file, "A source file, or a saved .yaml or .json one")->required();
+  check_command.add_option("--emit", check_options.emit, "Print it in this form instead")
+      ->check(CLI::IsMember({"yaml", "json", "source"}));
+  check_command.add_option("-o,--output", check_options.output, "Write to this file, whole or not at all");
+  check_command.callback([&] { check(call.file, check_options); });
 
   RunOptions run_options;
   CLI::App& run_command = *app.add_subcommand("run", "Run a function on tensors in files");

@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 #include <set>
+#include <tuple>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -82,17 +83,25 @@ void check_node(Op op, size_t operands, const Attributes& attributes) {
   }
 }
 
-/// Of what usually tells two leaves apart.
+size_t mixed(size_t hash, size_t part) { return std::rotl(hash * 0x9E3779B97F4A7C15, 27) ^ part; }
+
+/// Of every attribute that can have many values.
 size_t hash_of(const Attributes& attributes) {
-  return std::visit(
-      [](const auto& each) -> size_t {
-        if constexpr (requires { each.name; }) return std::hash<std::string>()(each.name);
-        if constexpr (requires { each.words; }) return each.bits();
-        if constexpr (requires { each.tag; }) return each.tag;
-        if constexpr (requires { each.slot; }) return each.slot;
-        return 0;
+  size_t hash = 0;
+  const auto add = [&](auto... parts) { ((hash = mixed(hash, parts)), ...); };
+  std::visit(
+      [&](const auto& each) {
+        if constexpr (requires { each.name; }) add(std::hash<std::string>()(each.name));
+        if constexpr (requires { each.words; }) std::apply(add, each.words);
+        if constexpr (requires { each.sizes; }) std::ranges::for_each(each.sizes, add);
+        if constexpr (requires { each.offset; }) add(each.offset);
+        if constexpr (requires { each.source_offset; }) add(each.source_offset, each.destination_offset);
+        if constexpr (requires { each.width; }) add(each.width);
+        if constexpr (requires { each.tag; }) add(each.tag);
+        if constexpr (requires { each.slot; }) add(each.slot);
       },
       attributes);
+  return hash;
 }
 
 void collect(const Expression& node, std::unordered_set<const void*>& seen, std::vector<Expression>& order) {
@@ -167,11 +176,10 @@ struct Expression::Node {
 
 Expression::Expression(Op op, std::vector<Expression> operands, Attributes attributes) {
   check_node(op, operands.size(), attributes);
-  constexpr size_t multiplier = 0x9E3779B97F4A7C15;
-  size_t hash = hash_of(attributes) * multiplier + static_cast<size_t>(op);
+  size_t hash = mixed(hash_of(attributes), static_cast<size_t>(op));
   int depth = 1;
   for (const Expression& operand : operands) {
-    hash = std::rotl(hash * multiplier, 27) ^ operand.hash();
+    hash = mixed(hash, operand.hash());
     if (operand) depth = std::max(depth, operand.node_->depth + 1);
   }
   if (depth > max_depth)

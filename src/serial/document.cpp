@@ -107,12 +107,16 @@ void take_sign(std::string_view& text) {
 
 std::string quote(std::string_view text) { return checkpoint::quote(text); }
 
-void Document::fail(Position position, std::span<const Step> path, std::string_view cause) const {
+std::string Document::place(Position position, std::span<const Step> path) const {
   std::string place = options.name;
   if (position.line > 0)
     place += fmt::format(":{}:{}", position.line + options.first_line - 1, position.column);
   if (!path.empty()) place += ": " + path_text(*this, path);
-  throw LocatedError(fmt::format("{}: {}", place, cause));
+  return place;
+}
+
+void Document::fail(Position position, std::span<const Step> path, std::string_view cause) const {
+  throw LocatedError(fmt::format("{}: {}", place(position, path), cause));
 }
 
 void Document::validate() const { Validator(*this).measure(0); }

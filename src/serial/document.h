@@ -55,7 +55,8 @@ struct Document {
   const Options& options;
   std::deque<Node> nodes{};  // The root is first.
 
-  /// Throws "file:line:column: path: cause".
+  /// "file:line:column: path".
+  std::string place(Position position, std::span<const Step> path) const;
   [[noreturn]] void fail(Position position, std::span<const Step> path, std::string_view cause) const;
   /// Refuses a repeated key, a cycle, and nesting or aliases past the limits.
   void validate() const;

@@ -2,6 +2,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cerrno>
+#include <fstream>
+#include <sstream>
+#include <system_error>
 
 #include "checkpoint/file.h"
 #include "nybble/checkpoint.h"
@@ -86,6 +90,7 @@ void Io::visit(uint32_t id, Callback<> body) {
 }
 
 Syntax Io::syntax() const { return state_.document.options.syntax; }
+std::string Io::place() const { return state_.document.place(state_.node().position, state_.path); }
 void Io::fail(std::string_view cause) const { state_.fail(cause); }
 Kind Io::kind() const { return state_.node().kind; }
 void Io::flow() { state_.node().is_flow = true; }
@@ -186,8 +191,12 @@ Options options_for(const std::string& path) {
 }
 
 std::string read_text(const std::string& path) {
-  const checkpoint::InputFile file(path);
-  return std::string(file.text(0, file.size(), "the text"));
+  std::ifstream stream(path, std::ios::binary);
+  if (stream.peek(); stream.fail())
+    checkpoint::refuse(path, "cannot read it: " + std::generic_category().message(errno));
+  std::ostringstream text;
+  text << stream.rdbuf();
+  return std::move(text).str();
 }
 
 void write_text(const std::string& path, std::string_view text) {

@@ -1,0 +1,84 @@
+"""Saving and loading modules, kernels, types and formats, as YAML or JSON."""
+
+import importlib
+import os
+from typing import Any, Literal
+
+from . import _native, _records
+from ._dtypes import TensorType, TypeVar
+from ._kernel import Module, _kernel_of
+from ._native import CallError, FileError, Quantized
+from ._quantized import QuantizedType
+
+Path = str | bytes | os.PathLike[str]
+
+_FORMS = ("yaml", "json", "source")
+
+
+def save(obj: object, path: Path) -> None:
+    """Writes a module, a kernel, a type or a format to a `.yaml` or `.json` file, whole or not at all.
+
+    A kernel takes along all that it captures and calls.
+    """
+    try:
+        _native.save(obj, isinstance(obj, Module), _encoded(path))
+    except CallError as error:
+        raise FileError(f"cannot save it: {error}") from None
+
+
+def load(path: Path) -> Any:
+    """What `save` wrote. All source is checked again, and no Python is run."""
+    return _native.load(_encoded(path))
+
+
+def dumps(obj: object, form: Literal["yaml", "json", "source"] = "yaml") -> str:
+    """The text that `save` would write; or a module or a kernel as one self-contained source file."""
+    if form not in _FORMS:
+        raise FileError(f"the form must be one of {', '.join(_FORMS)}, not {form!r}")
+    try:
+        return _native.dumps(obj, isinstance(obj, Module), _FORMS.index(form))
+    except CallError as error:
+        raise FileError(f"cannot save it: {error}") from None
+
+
+def loads(text: str | bytes) -> Any:
+    """Reads the YAML or JSON that `dumps` gives."""
+    return _native.loads(text.encode(errors="surrogatepass") if isinstance(text, str) else bytes(text))
+
+
+def _encoded(path: Path) -> bytes:
+    if b"\0" in (encoded := os.fsencode(path)):
+        raise FileError(f"{path!r} is not the name of a file")
+    return encoded
+
+
+def _record_class(record: _native.RecordType, annotations: tuple[Any, ...], defaults: tuple[Any, ...]) -> Any:
+    if record.identity == Quantized._record().identity:
+        return Quantized
+    cls: Any = type(_records.make_record(record, []))
+    cls.__new__.__defaults__ = defaults
+    cls._field_defaults = dict(zip(cls._fields[len(cls._fields) - len(defaults) :], defaults, strict=True))
+    cls.__annotations__ = {name: each for name, each in zip(record.fields, annotations, strict=True) if each}
+    return cls
+
+
+def _rebuilt(kind: str, *parts: Any) -> Any:
+    """Called by the extension, for each compile-time value that was loaded."""
+    match kind:
+        case "module":
+            return Module(*parts)
+        case "function":
+            return _kernel_of(parts[0], parts[0].name)
+        case "ellipsis":
+            return ...
+        case "type_var":
+            return TypeVar(*parts)
+        case "tensor":
+            return TensorType(*parts)
+        case "quantized":
+            return QuantizedType(*parts)
+        case "import":
+            return importlib.import_module(*parts)
+        case "class":
+            return _record_class(*parts)
+    raise FileError("the file holds a value that Python has no object for")

@@ -1,0 +1,176 @@
+// A saved file of format version 1, as docs/saving.md specifies it.
+//
+// These structs are the contract, and the checker's are not. A function is kept as its source text, beside
+// the values that its names stood for. So the syntax tree and the IR can change freely, and no file changes
+// with them. A key or a form may be added, but none may be removed or given another meaning.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "nybble/mapping.h"
+#include "nybble/saving.h"
+
+namespace nybble::saved {
+
+/// Of values within values, and through the functions and classes that they name.
+constexpr int max_depth = 512;
+
+struct Item;
+using Items = std::vector<Item>;
+using ItemPtr = std::unique_ptr<Item>;  // Null is `None`.
+using NamedItems = std::map<std::string, Item>;
+template <class T>
+using Table = std::vector<std::pair<std::string, T>>;
+
+/// A built-in dtype by name, and any other by its fields.
+struct Element {
+  DType dtype = f32;
+};
+
+struct Array {
+  Element element;
+  std::vector<int64_t> shape;
+  std::shared_ptr<const std::vector<std::byte>> bytes;
+};
+
+// The forms of a value that is a map. Each is known by its first key.
+
+struct NotFinite {
+  double value = 0;
+};
+struct Complex {
+  std::array<double, 2> parts{};
+};
+struct Scalar {
+  Array array;  // Of rank 0.
+};
+struct DTypeItem {
+  Element element;
+};
+struct Ellipsis {};
+struct TypeVariable {
+  std::string name;
+};
+struct TensorType {
+  ItemPtr element;
+  Items axes;
+};
+struct BlockFormat {
+  Element element, scale;
+  ItemPtr block;
+  bool has_tensor_scale = false;
+  int fraction_bits = 0;
+};
+struct QuantizedType {
+  ItemPtr format;
+  Items axes;
+};
+struct QuantizedTensor {
+  ItemPtr format;
+  std::vector<int64_t> shape;
+  int64_t axis = -1;
+  ItemPtr qdata, scale, per_tensor_scale;
+};
+struct Record {
+  std::string class_name;
+  Items fields;
+};
+struct ArrayName {
+  std::string name;
+};
+struct ClassName {
+  std::string name;
+};
+/// A whole module, or one of its functions.
+struct ModuleName {
+  std::string name;
+  std::string member{};
+};
+struct FunctionName {
+  std::string name;
+};
+struct LibraryName {
+  std::string name;
+};
+struct Import {
+  std::string module;
+};
+/// A Python object that was named only on the way to its attributes.
+struct Opaque {
+  std::string description;
+};
+
+struct Item {
+  std::variant<std::monostate, bool, int64_t, uint64_t, double, std::string, Items, NotFinite, Complex,
+               Scalar, DTypeItem, Ellipsis, TypeVariable, TensorType, BlockFormat, QuantizedType,
+               QuantizedTensor, Record, ArrayName, ClassName, ModuleName, FunctionName, LibraryName, Import,
+               Opaque>
+      form;
+  std::string place{};  // In the file that it was read from, if it is a map.
+};
+
+struct Text {
+  std::string file;
+  int first_line = 1;
+  std::string source;
+  std::string place{};
+};
+
+/// A decorated function, whose annotations, defaults and free names Python had evaluated.
+struct Function {
+  Text text;
+  std::string signature;  // For people, and not read.
+  NamedItems annotations, defaults, captures;
+};
+
+struct SourceModule {
+  Text text;
+  Table<std::string> signatures;  // Likewise.
+};
+
+struct Field {
+  std::string name;
+  ItemPtr type;
+  std::optional<Item> default_value;
+};
+
+struct Class {
+  std::string name;
+  std::vector<Field> fields;
+};
+
+/// The tables are written with each entry after those that it uses, and are read in any order.
+struct File {
+  Item object;
+  std::optional<Type> type;  // In place of all the rest.
+  Table<Function> functions;
+  Table<SourceModule> modules;
+  Table<Class> classes;
+  Table<Array> arrays;
+};
+
+void mapping(serial::Io& io, File& file);
+void mapping(serial::Io& io, Element& element);
+/// The keys of a file that holds a type.
+void map_type_file(serial::Io& io, std::optional<Type>& type);
+
+/// These throw `FileError`.
+File to_file(const Saved& object);
+Saved from_file(const File& file);
+std::string to_source(const File& file);
+
+/// `wanted`, or if that is taken `wanted_2`, and so on. `counts` keeps what is taken.
+std::string unique_name(const std::string& wanted, std::map<std::string, int>& counts);
+
+/// The first of `keys` that the map has, while reading.
+size_t form_here(serial::Io& io, std::span<const std::string_view> keys);
+
+}  // namespace nybble::saved
