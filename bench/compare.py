@@ -40,6 +40,7 @@ class Judge:
             return "its results have the wrong shapes"
         for part, right in zip(found, self.expected, strict=True):
             is_codes = part.dtype.kind == "u" and part.itemsize == right.itemsize
+            is_codes |= part.dtype.kind == right.dtype.kind == "i"  # JAX's indices have 32 bits.
             if part.dtype != right.dtype and not is_codes:
                 return f"it gives {part.dtype}, not {right.dtype}"
         if is_peer and self.workload.leeway:
@@ -53,7 +54,10 @@ class Judge:
         return None
 
     def _values(self, parts: list[Array]) -> list[Array]:
-        typed = [part.view(right.dtype) for part, right in zip(parts, self.expected, strict=True)]
+        typed = [
+            part if part.dtype.kind == "i" else part.view(right.dtype)
+            for part, right in zip(parts, self.expected, strict=True)
+        ]
         decode = self.workload.decode
         return [part.astype(np.float64) for part in ([decode(*typed)] if decode else typed)]
 

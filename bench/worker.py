@@ -69,7 +69,9 @@ class Worker(ProcessPoolExecutor):
 def sample(result: Any, to_numpy: Callable[[Any], Array] = np.asarray) -> list[Array]:
     """Rows from all over each array of a result, the first and last among them."""
     arrays = [to_numpy(part) for part in (result if isinstance(result, tuple) else [result])]
-    return [a if a.ndim < 2 else a[np.linspace(0, len(a) - 1, SAMPLED_ROWS, dtype=int)] for a in arrays]
+    return [
+        a if a.ndim < 2 else a[np.unique(np.linspace(0, len(a) - 1, SAMPLED_ROWS, dtype=int))] for a in arrays
+    ]
 
 
 def _load(library: str) -> None:

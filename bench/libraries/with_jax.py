@@ -12,6 +12,7 @@ from jax import Array, lax
 from bench.libraries import Function, Library, by_workload
 from bench.libraries.bit_tricks import Operations
 from bench.libraries.block_tricks import Arrays, Codec, fused_linear
+from bench.workloads import wide
 from bench.workloads.blocks import NVFP4, Format, flatten
 from bench.workloads.dense import E4M3_MAX, EPSILON, LEAST_AMAX
 
@@ -125,6 +126,7 @@ NATURAL: dict[str, Function] = {
     "add": jnp.add,
     "f32_matmul": linear,
     **ARRAYS.workloads(natural_codec, ARRAYS.f32, linear),
+    **wide.kernels(jnp, lambda x, name: x.astype(name), softmax=jax.nn.softmax, sigmoid=jax.nn.sigmoid),
 }
 BY_BITS: dict[str, Function] = {
     "f32_to_e4m3": e4m3_by_bits,

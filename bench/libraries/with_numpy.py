@@ -4,9 +4,9 @@ import ml_dtypes
 import numpy as np
 
 from bench.libraries import Library, by_workload
-from bench.workloads import WORKLOADS, dense
+from bench.workloads import WORKLOADS, dense, wide
 
-TIMED = [*dense.ROWS, WORKLOADS["f32_matmul"]]  # The other references are written to be plain, not fast.
+TIMED = [*dense.ROWS, *wide.ROWS, WORKLOADS["f32_matmul"]]  # The other references are plain, not fast.
 BLAS = np.show_config("dicts")["Build Dependencies"]["blas"]
 
 LIBRARY = Library(

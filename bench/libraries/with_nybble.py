@@ -15,7 +15,7 @@ from bench.workloads.blocks import NVFP4, Blocks
 
 SOURCES = {
     family: Path(__file__).with_name(file).read_text()
-    for family, file in [("dense", "dense.ny"), ("block-scaled", "scaled.ny")]
+    for family, file in [("dense", "dense.ny"), ("block-scaled", "scaled.ny"), ("wide", "wide.ny")]
 }
 PRODUCTS = {
     **dict.fromkeys(["mxfp4_matvec", "e4m3_matvec", "e4m3_batch"], "linear"),

@@ -15,7 +15,7 @@ from torchao.prototype.mx_formats import mx_tensor, nvfp4_tensor
 from bench.libraries import Function, Library, by_workload
 from bench.libraries.bit_tricks import Operations
 from bench.libraries.block_tricks import Arrays, Codec, fused_linear
-from bench.workloads import Array
+from bench.workloads import Array, wide
 from bench.workloads.blocks import NVFP4, Format, flatten
 from bench.workloads.dense import E4M3_MAX, EPSILON, LEAST_AMAX
 
@@ -120,6 +120,14 @@ NATURAL: dict[str, Function] = {
     "add": torch.add,
     "f32_matmul": functional.linear,
     **ARRAYS.workloads(torchao_codec, ARRAYS.f32, functional.linear),
+    **wide.kernels(
+        torch,
+        lambda x, name: x.to(getattr(torch, name)),
+        max=torch.amax,
+        min=torch.amin,
+        take=lambda x, indices, axis: x[indices],
+        take_along_axis=torch.take_along_dim,
+    ),
 }
 BY_BITS: dict[str, Function] = {
     "f32_to_e4m3": e4m3_by_bits,

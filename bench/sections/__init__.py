@@ -4,6 +4,8 @@ SECTIONS = {
     "large": "bench.sections.throughput:large",
     "small": "bench.sections.throughput:small",
     "transposed": "bench.sections.throughput:transposed",
+    "wide": "bench.sections.throughput:wide",
+    "tiny": "bench.sections.throughput:tiny",
     "odd": "bench.sections.ratios:odd_sizes",
     "own": "bench.sections.ratios:own_recipe",
     "overheads": "bench.sections.overheads:run",

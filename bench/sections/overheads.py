@@ -44,8 +44,8 @@ def first_call(report: Report) -> None:
 def allocations(report: Report) -> None:
     extra = {}
     for workload in report.workloads:
-        if any(case.batch for case, _ in workload.goals.values()):
-            continue  # A product may pack its operands.
+        if workload.family == "wide" or any(case.batch for case, _ in workload.goals.values()):
+            continue  # A product may pack its operands, and other kernels need several passes.
         results = len(worker.sample(workload.reference(*workload.inputs(SMALL))))
         results += workload.name.endswith("to_nvfp4")  # Its tensor scale.
         results += "_to_mxfp" in workload.name or "_to_nvfp" in workload.name  # Its shape, of no bytes.

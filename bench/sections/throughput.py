@@ -47,7 +47,7 @@ def throughput(report: Report, size: str, title: str) -> None:
             slowdown, slowdown_verdict = f"{ratio:.2f}x", report.verdict(ratio <= AVX2_LIMIT)
         times = [timings.nybble, *(column_time(timings, peer) for peer in peers), timings.memory]
         in_full(
-            workload.name, *map(duration, times), lead, f"{target:g}x", verdict, slowdown, slowdown_verdict
+            workload.name, *map(duration, times), lead, f"{target:.3g}x", verdict, slowdown, slowdown_verdict
         )
         in_short(
             f"`{workload.name}`",
@@ -56,7 +56,7 @@ def throughput(report: Report, size: str, title: str) -> None:
             fastest,
             duration(timings.peers.get(fastest)),
             lead,
-            f"{target:g}x {verdict}",
+            f"{target:.3g}x {verdict}",
             f"{slowdown} {slowdown_verdict}",
         )
     if len(leads) > 1:
@@ -76,3 +76,11 @@ def small(report: Report) -> None:
 
 def transposed(report: Report) -> None:
     throughput(report, "transposed", "Transposed")
+
+
+def wide(report: Report) -> None:
+    throughput(report, "wide", "Other kernels, large")
+
+
+def tiny(report: Report) -> None:
+    throughput(report, "tiny", "Other kernels, tiny")

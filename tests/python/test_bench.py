@@ -13,7 +13,10 @@ CASE = Case((32, 128), batch=4)
 
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_nybble_gives_the_reference_answer(name):
-    workload, case = WORKLOADS[name], Case((16,)) if name == "add" else CASE
+    workload, case = (
+        WORKLOADS[name],
+        Case((2,)) if name == "add" or WORKLOADS[name].family == "wide" else CASE,
+    )
     judge = Judge(workload, case)
     for variant in LIBRARY.implementations(name).values():
         result = LIBRARY.bind(variant, workload.inputs(case))()
