@@ -121,8 +121,9 @@ struct Axis {
 
 /// How the last axis runs in vectors.
 struct Lanes {
-  int main = 0;           // Of the loop over whole vectors; 0 if the axis is too short to need one.
-  int tail = 1;           // Of the masked vectors that finish it.
+  int main = 0;    // Of the loop over whole vectors; 0 if the axis is too short to need one.
+  int tail = 1;    // Of the masked vectors that finish it.
+  int period = 1;  // Whole vectors that are written out together, after which short rows line up again.
   int rows_together = 1;  // How many short rows a reduction folds at once, by a transposing tree.
   bool unrolls_rows = false;
 };

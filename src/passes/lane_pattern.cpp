@@ -19,7 +19,7 @@ std::optional<std::vector<int64_t>> lane_pattern(const Size& position, VariableI
 }
 
 bool is_compact(const std::vector<int64_t>& pattern) {
-  constexpr int64_t widest_stride = 4;
+  constexpr int64_t widest_stride = 8;
   const auto [lowest, highest] = std::ranges::minmax(pattern);
   return highest - lowest < widest_stride * static_cast<int64_t>(pattern.size());
 }

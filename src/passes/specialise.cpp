@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "passes/passes.h"
+#include "passes/plan/limits.h"
 
 namespace nybble {
 namespace {
@@ -43,6 +44,7 @@ class Specialiser {
     }
     std::erase_if(function_.body.nodes, [&](const Node& node) { return take_entry_check(node); });
     for (const Node& node : function_.body.nodes) learn_padding(node);
+    for (const Shape& extents : function_.extents) fix_short_axes(extents);
     rewrite(function_.body);
     for (graph::TensorType& type : function_.types) type.shape = substitute(type.shape, solved_);
   }
@@ -74,6 +76,26 @@ class Specialiser {
     if (variables.size() == 1 && modulus_of(padding, variables[0]) &&
         classes_.holds(SizeFact::equal(padding, 0))) {
       learn_zero(padding);
+    }
+  }
+
+  /// A short axis of a large argument becomes a constant, if vectors or a reduction would run along it.
+  void fix_short_axes(const Shape& extents) {
+    for (const Size& declared : extents) {
+      const Size extent = declared.substitute(solved_);
+      const auto is_reduced = [&](const Node& node) {
+        const auto* reduce = std::get_if<graph::Reduce>(&node.operation);
+        return reduce != nullptr && function_.type(node.operands[0])
+                                            .shape[reduce->axis]
+                                            .substitute(in_extents_)
+                                            .substitute(solved_) == extent;
+      };
+      if (extents.size() < 2 || !extent.as_variable()) continue;
+      if (&declared != &extents.back() && std::ranges::none_of(function_.body.nodes, is_reduced)) continue;
+      const Size margin = min(longest_unrolled - extent, element_count(extents) - worth_unrolling);
+      if (!classes_.holds(SizeFact::at_most(0, margin))) continue;
+      const int64_t length = classes_.example(extent).value();
+      if (classes_.holds(SizeFact::equal(extent, length))) solve(extent, length);
     }
   }
 

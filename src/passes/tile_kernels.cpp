@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+#include <numeric>
 
 #include "ir/order.h"
 #include "passes/passes.h"
@@ -145,6 +146,10 @@ class Tiler {
     });
     if (!is_fastest) {
       tiling.tile = rows_together() * max(1, floor_div(points_in_tile, rows_together() * row));
+      // Short rows run in vectors across them, which should be whole.
+      if (tiling.tile.constant() >= 2 * vector_granule)
+        tiling.tile = vector_granule * floor_div(tiling.tile, vector_granule);
+      tiling.granule = std::gcd(tiling.tile.constant().value_or(1), vector_granule);
     } else if (row == 1) {
       tiling.tile = scratch_.empty() ? points_in_strip : points_in_tile;
     } else {

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <bit>
 #include <map>
+#include <numeric>
 
 #include "ir/order.h"
 #include "passes/lane_pattern.h"
@@ -58,7 +59,7 @@ class Vectoriser {
 
   bool moves_in_vectors(const Stage& stage, int lanes) const {
     const VariableId axis = stage.axes.back().variable.id();
-    const Size first = lanes * Size::variable("vector");
+    const Size first = lanes * stage.lanes.period * Size::variable("vector");
     const auto is_regular = [&](const Size& position, bool needs_compact) {
       const auto pattern = lane_pattern(position, axis, first, lanes);
       return pattern && (!needs_compact || is_compact(*pattern));
@@ -91,10 +92,13 @@ class Vectoriser {
     } else {
       // A block shorter than a vector joins its neighbours if shuffles can spread what differs between them.
       const int64_t block = inner.extent.constant().value_or(0);
-      if (block < 2 || block >= preferred_lanes() || preferred_lanes() % block != 0) return false;
+      if (block < 2 || block >= preferred_lanes() || stage_.lanes.period > 1) return false;
+      const auto period = static_cast<int>(block / std::gcd<int64_t>(block, preferred_lanes()));
+      if (period > 1 && (period > longest_unrolled || packs(stage_))) return false;
+      stage.lanes.period = period;
       stage.substitute(
           {{outer.variable.id(), floor_div(joined, block)}, {inner.variable.id(), floor_mod(joined, block)}});
-      if (!moves_in_vectors(stage, preferred_lanes())) return false;
+      if (!moves_in_vectors(stage, period > 1 ? register_lanes_ : preferred_lanes())) return false;
     }
     stage_ = std::move(stage);
     return true;
@@ -104,8 +108,9 @@ class Vectoriser {
     const Size& extent = stage_.axes.back().extent;
     plan::Lanes& lanes = stage_.lanes;
     lanes.tail = register_lanes_;
-    lanes.main = moves_in_vectors(stage_, preferred_lanes()) ? preferred_lanes() : register_lanes_;
-    const bool is_per_row = extent == tiling_.length && tiling_.granule == 1;
+    lanes.main = lanes.period == 1 && moves_in_vectors(stage_, preferred_lanes()) ? preferred_lanes()
+                                                                                  : register_lanes_;
+    const bool is_per_row = extent == tiling_.length && (tiling_.granule == 1 || tiling_.tile.constant());
     const std::optional<int64_t> most = (is_per_row ? tiling_.tile : extent).constant();
     if (most) {
       while (lanes.main > *most && lanes.main >= lanes.tail) lanes.main /= 2;

@@ -19,9 +19,11 @@ void for_each_vector(Frame& frame, VariableId axis, const Size& first, const Siz
                      const std::function<void(const Vector&)>& body) {
   // Counting vectors, not elements, shows every index that it starts at a multiple of the lanes.
   tile::Builder& builder = frame.builder;
-  const Size whole = lanes.main == 0 ? Size() : floor_div(length, lanes.main);
-  builder.loop(builder.index(0), frame.size(whole), 1, [&](Value counter) {
-    body({.axis = axis, .first = first + lanes.main * frame.name(counter), .lanes = lanes.main});
+  const Size whole = lanes.main == 0 ? Size() : lanes.period * floor_div(length, lanes.main * lanes.period);
+  builder.loop(builder.index(0), frame.size(floor_div(whole, lanes.period)), 1, [&](Value counter) {
+    const Size start = lanes.period * frame.name(counter);
+    for (int phase = 0; phase < lanes.period; ++phase)
+      body({.axis = axis, .first = first + lanes.main * (start + phase), .lanes = lanes.main});
   });
   if (lanes.main * whole == length) return;
   const bool is_masked = !exact_div(length, lanes.tail);

@@ -7,6 +7,10 @@
 
 namespace nybble {
 
+/// Up to this length an axis is written out, and vectors run across its rows instead.
+constexpr int64_t longest_unrolled = 8;
+/// In a tensor this large, that repays a compilation for each length.
+constexpr int64_t worth_unrolling = 1 << 14;
 /// Rows up to these lengths reduce in narrower vectors.
 constexpr int64_t short_rows[] = {8, 16};
 /// A row of f32 this long stays in a core's own cache, with a scratch copy.

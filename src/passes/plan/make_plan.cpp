@@ -7,6 +7,7 @@
 
 #include "passes/passes.h"
 #include "passes/plan/layouts.h"
+#include "passes/plan/limits.h"
 #include "passes/plan/stage_builder.h"
 
 namespace nybble {
@@ -18,9 +19,6 @@ using plan::BufferId;
 using plan::ExprId;
 using plan::Storage;
 using plan::Store;
-
-/// Up to this length a reduction is written out, and vectors run across its rows instead.
-constexpr int64_t longest_unrolled = 8;
 
 Shape without(Shape shape, size_t axis) {
   shape.erase(shape.begin() + static_cast<ptrdiff_t>(axis));
@@ -128,6 +126,10 @@ class PlanMaker {
     results_.push_back(buffer);
   }
 
+  bool packs_along_memory(const Node& node) {
+    return node.is<graph::Pack>() && !StageBuilder(planning_, values_).packs_across(node.operands[0]);
+  }
+
   /// Where a value is to be computed: straight into a result, if it is one.
   BufferId home_of(Value value) {
     const std::vector<Value>& results = function_.body.results;
@@ -136,7 +138,7 @@ class PlanMaker {
     if (placement.is_carried) return row_major(add_temporary(value));
     if (result == results.end()) return add_temporary(value);
     const BufferId buffer = results_[result - results.begin()];
-    if (!placement.node->is<graph::Pack>()) return buffer;
+    if (!packs_along_memory(*placement.node)) return buffer;
     const plan::Buffer& bytes = plan_[row_major(buffer)];
     return bytes.shape.back() == 1 || bytes.strides.value().back() == 1 ? buffer : add_temporary(value);
   }
@@ -229,7 +231,7 @@ class PlanMaker {
       add_reduction(buffer, node.operands[0], *reduce);
     } else if (const auto* scan = std::get_if<graph::Scan>(&operation)) {
       add_sweep({Store::Kind::Scan, {buffer}, {}, scan->combine}, node.operands[0], scan->axis);
-    } else if (node.is<graph::Pack>()) {
+    } else if (packs_along_memory(node)) {
       add_sweep({Store::Kind::Packed, {row_major(buffer)}}, node.operands[0],
                 function_.type(value).rank() - 1);
     } else if (const auto* concatenate = std::get_if<graph::Concatenate>(&operation)) {

@@ -1,6 +1,7 @@
 #include "passes/plan/placement.h"
 
 #include <algorithm>
+#include <set>
 
 #include "passes/plan/limits.h"
 
@@ -81,6 +82,11 @@ class Placer {
           if (function_.type(operand).rank() == 0 && function_.type(result).rank() > 0) continue;
           facts.cost = std::min(facts.cost + (*this)[operand].cost, 1 << 20);
         }
+        // What costs more will be kept, and then only loaded.
+        const auto* reindex = std::get_if<graph::Reindex>(&node.operation);
+        if (reindex != nullptr && facts.cost > cheap_to_broadcast &&
+            broadcasts(*reindex, function_.type(result).shape))
+          facts.cost = 1;
         facts.depth += node.is<graph::Reshape>() ? reshape_depth : 1;
         facts.in_memory = facts.depth > most_depth ||
                           node.is<graph::Table, graph::Concatenate, graph::Update, graph::Pack, graph::Reduce,
@@ -110,6 +116,21 @@ class Placer {
     return demand;
   }
 
+  /// `Facts::cost` counts a node again for each path to it, which a polynomial makes many of.
+  bool is_costly(Value value) {
+    std::set<Value> seen;
+    int cost = 0;
+    for (std::vector<Value> left{value}; !left.empty() && cost <= cheap_beside_memory;) {
+      const Value next = left.back();
+      left.pop_back();
+      const Facts& facts = (*this)[next];
+      if (facts.cost <= 1 || !seen.insert(next).second) continue;
+      cost += own_cost(*facts.node);
+      left.insert(left.end(), facts.node->operands.begin(), facts.node->operands.end());
+    }
+    return cost > cheap_beside_memory;
+  }
+
   bool is_worth_keeping(Value value, const graph::Region& region) {
     const Facts& facts = (*this)[value];
     if (facts.cost == 0 || facts.node->is<graph::Reindex>()) return false;
@@ -123,12 +144,12 @@ class Placer {
     if (facts.demand.region != &region) return true;
     const Shape& shape = function_.type(value).shape;
     const bool is_shared = facts.demand.reader == Demand::several;
-    if (shape.empty()) return is_shared && facts.cost > cheap_beside_memory;
+    if (shape.empty()) return is_shared && is_costly(value);
     if (facts.demand.is_broadcast && facts.cost > cheap_to_broadcast) return true;
     if (!is_shared || facts.cost <= cheap_to_repeat) return false;
     // Kept, a row that is too long for scratch would go to memory and back.
     const Size rows = element_count(std::span(shape).first(shape.size() - 1));
-    return facts.cost > cheap_beside_memory || fits_in_cache(classes_, shape.back(), rows);
+    return is_costly(value) || fits_in_cache(classes_, shape.back(), rows);
   }
 
   static bool broadcasts(const graph::Reindex& reindex, const Shape& shape) {
@@ -153,7 +174,7 @@ class Placer {
     } else if (node.is<graph::Contract>()) {
       // Each tile of the result decodes its factors anew, which only a costly one would notice.
       for (Value operand : operands) {
-        read(operand, {++readers_, (*this)[operand].cost > cheap_beside_memory, &region});
+        read(operand, {++readers_, is_costly(operand), &region});
       }
     } else if (node.is<graph::Update>()) {
       // The new elements may come from the old tensor, so they are computed before it changes.

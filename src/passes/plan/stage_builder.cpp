@@ -172,6 +172,28 @@ ExprId StageBuilder::take(const graph::Node& node, size_t axis, const Shape& ind
   return element(node.operands[0], source);
 }
 
+ExprId StageBuilder::packed_byte(graph::Value codes, const Shape& index) {
+  const int bits = values_.dtype(codes).bits();
+  ExprId byte = constant(0, u8);
+  for (int shift = 0; shift < 8; shift += bits) {
+    Shape source = index;
+    source.back() = 8 / bits * index.back() + shift / bits;
+    byte = map(Primitive::Or,
+               {byte, map(Primitive::ShiftLeft, {bitcast(element(codes, source), u8), constant(shift, u8)})});
+  }
+  return byte;
+}
+
+bool StageBuilder::packs_across(graph::Value codes) && {
+  const Shape index = add_axes(values_.shape(codes));
+  const int bits = values_.dtype(codes).bits();
+  if (8 % bits != 0 || stage_.axes.size() < 2 || index.back() == 0) return false;
+  element(codes, index);
+  order_loops(planning_, stage_);
+  return stage_.axes.back().variable != index.back() &&
+         planning_.classes.holds(SizeFact::equal(floor_mod(values_.shape(codes).back(), 8 / bits), 0));
+}
+
 ExprId StageBuilder::compute(const graph::Node& node, const Shape& index) {
   const graph::Operation& operation = node.operation;
   const DType dtype = values_.dtype(node.results[0]);
@@ -188,6 +210,7 @@ ExprId StageBuilder::compute(const graph::Node& node, const Shape& index) {
                    reshaped_index(index, values_.shape(node.results[0]), values_.shape(node.operands[0])));
   }
   if (const auto* gather = std::get_if<graph::Take>(&operation)) return take(node, gather->axis, index);
+  if (std::holds_alternative<graph::Pack>(operation)) return packed_byte(node.operands[0], index);
   if (std::holds_alternative<graph::Unpack>(operation)) {
     return packed_element(index.back(), dtype, [&](const Size& byte) {
       Shape source = index;

@@ -42,6 +42,10 @@ class StageBuilder {
   plan::ExprId map(Primitive primitive, std::vector<plan::ExprId> operands, int64_t status = 0);
   void store(plan::Store store) { stage_.stores.push_back(std::move(store)); }
 
+  /// Whether the last axis of these codes is not their fastest in memory, and fills whole bytes. Each byte is
+  /// then computed as any element is, so that vectors can run along another axis.
+  bool packs_across(graph::Value codes) &&;
+
   /// Orders the loops by the layouts that are known, and lays out the new buffers to match.
   plan::Stage finish() &&;
   plan::Stage as_built() && { return std::move(stage_); }
@@ -51,6 +55,7 @@ class StageBuilder {
 
   plan::ExprId compute(const graph::Node& node, const Shape& index);
   plan::ExprId take(const graph::Node& node, size_t axis, const Shape& index);
+  plan::ExprId packed_byte(graph::Value codes, const Shape& index);
   /// The codes of a constant vector that fits in registers.
   std::optional<std::vector<int64_t>> small_table(graph::Value value) const;
   plan::ExprId cast(plan::ExprId value, DType dtype);
