@@ -216,6 +216,8 @@ NYBBLE_API std::vector<Input> inputs_of(const Expression& expression, const Sett
 /// An expression as a nybble kernel, with rocRoller's semantics.
 class NYBBLE_API Program {
  public:
+  static constexpr size_t max_inputs = 256;
+
   /// Throws `CompileError` if the expression is ill-typed or holds a null.
   explicit Program(const Expression& expression, const Settings& settings = {});
 

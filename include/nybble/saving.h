@@ -6,6 +6,7 @@
 #include <string_view>
 #include <variant>
 
+#include "nybble/data_type.h"
 #include "nybble/export.h"
 #include "nybble/kernel.h"
 #include "nybble/type.h"
@@ -17,7 +18,7 @@ namespace nybble {
 constexpr int format_version = 1;
 
 /// A `Value` is a dtype, a block format, an annotation, or anything else that a kernel can capture.
-using Saved = std::variant<Value, Module, Kernel, Type>;
+using Saved = std::variant<Value, Module, Kernel, Type, DataType>;
 
 enum class SavedAs : uint8_t {
   Yaml,

@@ -19,6 +19,7 @@ Saved to_saved(nb::handle object, bool is_module) {
     return Module(std::move(kernels));
   }
   if (const Kernel* kernel = kernel_of(object)) return *kernel;
+  if (nb::isinstance<DataType>(object)) return nb::cast<DataType>(object);
   if (nb::isinstance<Type>(object)) return nb::cast<Type>(object);
   return Importer(Role::Argument).convert(object, true);
 }
@@ -49,6 +50,7 @@ nb::object rebuild(const Value& value) {
 nb::object from_saved(const Saved& object) {
   if (const auto* value = std::get_if<Value>(&object)) return rebuild(*value);
   if (const auto* kernel = std::get_if<Kernel>(&object)) return rebuild(kernel->constant());
+  if (const auto* type = std::get_if<DataType>(&object)) return nb::cast(*type, nb::rv_policy::copy);
   if (const auto* type = std::get_if<Type>(&object)) return nb::cast(*type, nb::rv_policy::copy);
   return nb::module_::import_("nybble._saving")
       .attr("_rebuilt")("module", std::get<Module>(object).kernels());

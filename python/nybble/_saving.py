@@ -43,7 +43,9 @@ def dumps(obj: object, form: Literal["yaml", "json", "source"] = "yaml") -> str:
 
 def loads(text: str | bytes) -> Any:
     """Reads the YAML or JSON that `dumps` gives."""
-    return _native.loads(text.encode(errors="surrogatepass") if isinstance(text, str) else bytes(text))
+    return _native.loads(
+        text.encode(errors="surrogatepass") if isinstance(text, str) else memoryview(text).tobytes()
+    )
 
 
 def _encoded(path: Path) -> bytes:

@@ -150,6 +150,15 @@ class Expression:
     def __hash__(self) -> int:
         return hash(self._node)
 
+    def __bool__(self) -> bool:
+        """Whether it is not null."""
+        if self.tag and "Than" in self.tag:
+            raise Error(f"`{self}` is a node, and Python cannot branch on it; use .evaluate()")
+        return self.tag is not None
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _unpickled, (self.dumps(), self._f8_mode)
+
     def __str__(self) -> str:
         return self._node.formula(self.f8_mode)
 
@@ -178,6 +187,10 @@ class Expression:
 
 
 null = Expression(_Node())
+
+
+def _unpickled(text: str, f8_mode: str | None) -> Expression:
+    return Expression(loads(text)._node, f8_mode)
 
 
 def _checked_mode(f8_mode: str) -> str:
@@ -230,7 +243,7 @@ def literal(
                 raise Error(f"{type} cannot hold {value}")
             made = node("LiteralValue", type=type, bits=int(value) % 2**dtype.bits)
         else:
-            made = Expression(_Node.nearest(type, float(value), f8_mode or "ocp"))  # type: ignore[arg-type]
+            made = Expression(_Node.nearest(type, float(value), f8_mode or "ocp"))
     is_modal = made.attributes["type"] in ("FP8", "BF8")
     return made.with_f8_mode(f8_mode or "ocp") if f8_mode or is_modal else made
 

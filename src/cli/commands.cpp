@@ -49,6 +49,8 @@ void check(const std::string& file, const CheckOptions& options) {
     for (const Kernel& kernel : module->kernels()) text += kernel.name() + kernel.type() + "\n";
   } else if (const auto* kernel = std::get_if<Kernel>(&object)) {
     text = kernel->name() + kernel->type() + "\n";
+  } else if (const auto* data_type = std::get_if<DataType>(&object)) {
+    text = data_type->to_string() + "\n";
   } else {
     const auto* type = std::get_if<Type>(&object);
     text = (type != nullptr ? type->to_string() : std::get<Value>(object).description()) + "\n";

@@ -159,7 +159,7 @@ Literal Literal::nearest(DataType type, double value, F8Mode mode) {
     if (!std::isnan(held)) throw refusal();
     if (type == DataType::BF8 && mode == F8Mode::Ocp) code = 0x7F;  // What rocRoller's own conversion gives.
     if (std::signbit(value) && dtype.format().is_signed) code |= uint64_t{1} << (dtype.bits() - 1);
-  } else if (!std::isfinite(held) ||
+  } else if (!std::isfinite(held) || (value == 0 && held != 0) ||
              (dtype.format().specials == Specials::None && std::abs(value) > dtype.format().max_value())) {
     throw refusal();
   }

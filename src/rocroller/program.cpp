@@ -52,6 +52,10 @@ Tensor read_argument(const Input& input, std::span<const std::byte> block, F8Mod
 
 Program::Program(const Expression& expression, const Settings& settings)
     : inputs_(inputs_of(expression, settings)), mode_(settings.f8_mode) {
+  if (inputs_.size() > max_inputs) {
+    throw CompileError(
+        fmt::format("the expression has {} inputs, and the limit is {}", inputs_.size(), max_inputs));
+  }
   Lowered lowered = lower(expression, inputs_, settings);
   type_ = lowered.type;
   source_ = with_semantics(std::move(lowered.function));

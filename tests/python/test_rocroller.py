@@ -1,5 +1,6 @@
 """rocRoller's expressions: building, YAML, and values against exact arithmetic."""
 
+import pickle
 import random
 import struct
 
@@ -55,6 +56,7 @@ def test_building_walking_and_comparing():
     assert e.evaluate(struct.pack("<qq", 0, 65)) == e.evaluate(values={"x": 65}) == 6
     assert e.transform(lambda each: np.int64(33) if each == x else each).evaluate() == 4
     assert ny.compile(e.source()).expression(65) == 6
+    assert pickle.loads(pickle.dumps(e)) == e and e and not rr.null
     square = (x + 1) * 3
     assert str(square * square - (x - (x - 1))) == "$1 * $1 - (x - (x - 1)) where $1 = (x + 1) * 3"
 
@@ -373,6 +375,10 @@ def test_faults_are_errors():
         (x + 1.5).evaluate(bytes(8))
     with pytest.raises(ny.Error, match="a pointer cannot be a literal"):
         code("Float*", 4096)
+    with pytest.raises(ny.CompileError, match="257 inputs, and the limit is 256"):
+        sum(rr.command_argument("a", "Int32", 4 * i) for i in range(257)).compile()
+    with pytest.raises(ny.Error, match="cannot branch"):
+        bool(x < 1)
     with pytest.raises(ny.Error, match="different FP8 modes"):
         literal(1, "FP8") + literal(1, "FP8", "nanoo")
 

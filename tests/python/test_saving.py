@@ -87,6 +87,12 @@ def test_a_kernel_as_source():
         assert again.interpret(np.float32(-7)) == 15 + 147 + 35
 
 
+def test_a_name_from_a_file_does_not_become_source():
+    loaded = ny.loads(ny.dumps(recipe).replace("name: Stats", 'name: "S: pass\\nclass T"'))
+    with pytest.raises(ny.FileError, match="it is not a name"):
+        ny.dumps(loaded, "source")
+
+
 NAMES = sorted(name for name in dir(ny) if isinstance(vars(ny).get(name), ny.DType) and name != "handle")
 
 
@@ -150,6 +156,7 @@ def test_numbers_survive_bit_for_bit():
 def test_types_and_formats(form):
     for thing in (
         ny.bf16,
+        ny.DataType("float4_e2m1fnx2"),
         E3M3,
         ny.float_format(5, 0, 9, specials="none", signed=False, has_zero=False),
         MINE,

@@ -221,6 +221,9 @@ class Loader {
 
 }  // namespace
 
-Saved from_file(const File& file) { return file.type ? Saved(*file.type) : Loader(file).object(file.object); }
+Saved from_file(const File& file) {
+  if (file.type) return *file.type;
+  return file.data_type ? Saved(*file.data_type) : Loader(file).object(file.object);
+}
 
 }  // namespace nybble::saved

@@ -319,6 +319,10 @@ void mapping(Io& io, File& file) {
     io.fail(R"(the last key, "end", is missing, so the file is truncated)");
   if (file.type || io.has("type")) {
     map_type_file(io, file.type);
+  } else if (file.data_type || io.has("dlpack")) {
+    io.at("dlpack", [&] {
+      io.as(file.data_type, [](const auto& type) { return type->to_string(); }, DataType::parse);
+    });
   } else {
     io.required("object", file.object);
     io.unless_empty("functions", file.functions, serial::keyed);

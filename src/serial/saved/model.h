@@ -150,7 +150,8 @@ struct Class {
 /// The tables are written with each entry after those that it uses, and are read in any order.
 struct File {
   Item object;
-  std::optional<Type> type;  // In place of all the rest.
+  std::optional<Type> type;  // This and the next stand in place of all the rest.
+  std::optional<DataType> data_type;
   Table<Function> functions;
   Table<SourceModule> modules;
   Table<Class> classes;

@@ -198,6 +198,7 @@ class Saver {
 
 File to_file(const Saved& object) {
   if (const auto* type = std::get_if<Type>(&object)) return {.type = *type};
+  if (const auto* type = std::get_if<DataType>(&object)) return {.data_type = *type};
   Saver saver;
   if (const auto* value = std::get_if<Value>(&object))
     return saver.finish(saver.item(known_constant(*value), "value"));

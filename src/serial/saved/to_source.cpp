@@ -12,6 +12,7 @@
 
 #include "check/scope.h"
 #include "formats/scalar.h"
+#include "serial/document.h"
 #include "serial/saved/model.h"
 #include "syntax/parse.h"
 
@@ -26,6 +27,13 @@ std::string string_literal(std::string_view text) {
                                       : std::string(1, c);
   }
   return literal + '"';
+}
+
+/// A name from a file must not become code.
+const std::string& identifier(const std::string& name) {
+  const auto is_letter = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c >= 0x80; };
+  if (!name.empty() && std::ranges::all_of(name, is_letter)) return name;
+  throw FileError(fmt::format("cannot write {} as source, since it is not a name", serial::quote(name)));
 }
 
 std::string float_literal(double number) {
@@ -99,13 +107,13 @@ class Writer {
 
   /// A top-level name with this meaning, and whether it is new. One that is made up occurs in no source, so
   /// no local hides it.
-  std::pair<std::string, bool> claim(const std::string& wanted, const std::string& meaning,
-                                     bool is_made_up = false) {
+  std::pair<std::string, bool> claim(const std::string& wanted, const std::string& meaning) {
     std::string stem = wanted;
     std::ranges::replace(stem, '.', '_');
+    identifier(stem);
     for (int count = 1;; count++) {
       const std::string name = count == 1 ? stem : fmt::format("{}_{}", stem, count);
-      if ((is_made_up || name != wanted) && texts_.find(name) != std::string::npos) continue;
+      if (name != wanted && texts_.find(name) != std::string::npos) continue;
       const auto [found, is_new] = meanings_.emplace(name, meaning);
       if (found->second == meaning) return {name, is_new};
     }
@@ -193,7 +201,7 @@ class Writer {
 
   /// There `int` is kept as a string, and `tuple[A, B]` as a tuple.
   std::string annotation(const Item& item) {
-    if (const auto* name = std::get_if<std::string>(&item.form)) return *name;
+    if (const auto* name = std::get_if<std::string>(&item.form)) return identifier(*name);
     if (std::holds_alternative<Opaque>(item.form)) return "None";
     const auto* items = std::get_if<Items>(&item.form);
     if (items == nullptr) return expression(item);
@@ -310,8 +318,9 @@ class Writer {
     if (!is_new) return name;
     std::string text = fmt::format("class {}({}.NamedTuple):\n", name, import("typing", "typing"));
     for (const Field& field : record.fields) {
-      text += fmt::format("    {}: {}{}\n", field.name, field.type ? annotation(*field.type) : "None",
-                          field.default_value ? " = " + expression(*field.default_value) : "");
+      text +=
+          fmt::format("    {}: {}{}\n", identifier(field.name), field.type ? annotation(*field.type) : "None",
+                      field.default_value ? " = " + expression(*field.default_value) : "");
     }
     append(record.fields.empty() ? text + "    pass\n" : text, true);
     return name;
