@@ -95,7 +95,7 @@ class Strips {
     stage.substitute({{streamed_.lines().variable.id(), line + floor_mod(floor_div(lane, together), lines)},
                       {streamed_.depth().variable.id(),
                        depth + together * floor_div(lane, together * lines) + floor_mod(lane, together)}});
-    return {std::move(stage), {.axis = lane.id(), .lanes = lanes}};
+    return {std::move(stage), Vector{.axis = lane.id(), .lanes = lanes}};
   }
 
   /// The address of one register of nibbles, if the streamed elements are looked up from such.

@@ -228,6 +228,7 @@ Value encode(const Request& request, Value source) {
   if (source.dtype().is_integer()) return encode_parts(request, parts_of_integer(source));
   const DType to = request.to;
   const FloatFormat& format = to.format();
+  if (const Value code = encode_by_table(request, source)) return code;
   const bool is_exact = to.is_native() && to.bits() >= source.dtype().bits();
   if (is_exact || request.mode.rounding == Rounding::NearestEven) {
     if (is_exact) source = source.convert(to);

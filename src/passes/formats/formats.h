@@ -20,6 +20,9 @@ Value decode(const Target& target, Value code);
 /// From f32, f64 or a 64-bit integer, to any float.
 Value encode(const Request& request, Value source);
 
+/// Unset unless the format has few enough values, and the target looks up tables of bytes.
+Value encode_by_table(const Request& request, Value source);
+
 /// What decoding the encoded value would give, still as f32; unset if that is no quicker.
 Value round_in_place(const Request& request, Value source);
 
