@@ -34,6 +34,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--threads", type=int, choices=range(1, cpus + 1), default=cpus, metavar="N")
     parser.add_argument("--rounds", type=int, choices=range(1, 100), default=3, metavar="N")
     parser.add_argument("--seconds", type=float, default=0.1, help="for one variant in one round")
+    parser.add_argument("--checkpoint-gb", type=float, default=4, help="the size that `converting` converts")
     parser.add_argument("--markdown", type=Path, default="build/benchmark.md", metavar="FILE")
     return parser.parse_args()
 
@@ -51,6 +52,7 @@ def main() -> int:
         workers = {name: stack.enter_context(worker.Worker(name)) for name in [NYBBLE, *options.peers]}
         markdown = stack.enter_context(options.markdown.open("w"))
         report = Report(Race(workers, options.rounds, options.seconds), workloads, markdown)
+        report.checkpoint_gb = options.checkpoint_gb
         report.note(
             f"{cpu_name()}, {options.threads} threads, target {os.environ.get('NYBBLE_CPU', 'native')}."
         )

@@ -27,6 +27,8 @@ def print_row(headings: Sequence[str], cells: Sequence[str]) -> None:
 
 
 class Report:
+    checkpoint_gb: float
+
     def __init__(self, race: Race, workloads: Sequence[Workload], markdown: TextIO) -> None:
         self.race = race
         self.workloads = workloads

@@ -11,4 +11,6 @@ SECTIONS = {
     "overheads": "bench.sections.overheads:run",
     "rocroller": "bench.sections.rocroller:run",
     "loading": "bench.sections.loading:run",
+    "converting": "bench.sections.converting:run",
+    "generating": "bench.sections.generating:run",
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <span>
@@ -29,12 +30,17 @@ class NYBBLE_API OutputFile {
 
   const std::filesystem::path& path() const { return path_; }
   void write(std::span<const std::byte> bytes);
+  /// For a file whose parts are written in any order. It grows as needed.
+  void write_at(int64_t offset, std::span<const std::byte> bytes);
+  void resize(int64_t size);
   void commit();
 
  private:
   std::filesystem::path path_;
   std::filesystem::path partial_;
   int descriptor_ = -1;
+  int64_t end_ = 0;  // Of what `write` has written.
+  int64_t unflushed_ = 0;
 };
 
 /// NumPy saves the dtypes of ml_dtypes as opaque bytes; `opaque_dtype` says what those are.

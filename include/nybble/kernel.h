@@ -51,6 +51,12 @@ class NYBBLE_API Kernel {
   const std::string& type() const;
   /// The signature that these arguments give it.
   std::string type(std::span<const Argument> arguments) const;
+  /// What a call would give, for a framework that traces calls before it makes them.
+  struct Outline {
+    Value result;  // Its tensors have their dtypes and ranks, and no elements.
+    std::vector<std::vector<std::string>> shapes;  // Of those, in order, as formulas like the signature's.
+  };
+  Outline outline(std::span<const Argument> arguments) const;
   /// The kernel as an argument or a captured name of another.
   Constant constant() const;
 

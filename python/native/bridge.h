@@ -110,6 +110,8 @@ nb::object capsule_of(DLManagedTensorVersioned* tensor);
 /// Null if `object` is no kernel. A decorated function is defined on first use.
 const Kernel* kernel_of(nb::handle object);
 
+void bind_checkpoint(nb::module_& parent);
+void bind_tracing(nb::module_& module);
 void bind_dtypes(nb::module_& module);
 void bind_tensors(nb::module_& module);
 void bind_quantized(nb::module_& module);

@@ -14,6 +14,8 @@ NB_MODULE(_native, module) {
   bind_tensors(module);
   bind_quantized(module);
   bind_kernels(module);
+  bind_checkpoint(module);
+  bind_tracing(module);
   bind_rocroller(module);
   bind_saving(module);
 

@@ -14,7 +14,8 @@ struct Torch {
         parameter(keep(module.attr("nn").attr("Parameter"))),
         int8(keep(module.attr("int8"))),
         uint8(keep(module.attr("uint8"))),
-        is_grad_enabled(keep(module.attr("is_grad_enabled"))) {
+        is_grad_enabled(keep(module.attr("is_grad_enabled"))),
+        forward_ad(keep(module.attr("autograd").attr("forward_ad"))) {
     nb::object capsule = nb::getattr(tensor, "__dlpack_c_exchange_api__", nb::none());
     if (!PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api")) return;
     auto* table = static_cast<DLPackExchangeAPI*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
@@ -38,15 +39,17 @@ struct Torch {
   bool is_exact(nb::handle object, const DLTensor& view) const {
     auto asks = [&](nb::handle method) { return object.attr(method)().is(Py_True); };
     if (object.attr(requires_grad).is(Py_True) && is_grad_enabled().is(Py_True)) return false;
+    // Within a level of forward-mode differentiation, any tensor may have a tangent.
+    if (nb::cast<int>(forward_ad.attr(current_level)) >= 0) return false;
     if (asks(is_neg) || (view.dtype.code == kDLComplex && asks(is_conj))) return false;
     // The integers of 1 to 7 bits are exported as if they had 8.
     bool is_byte = view.dtype.bits == 8 && (view.dtype.code == kDLInt || view.dtype.code == kDLUInt);
     return !is_byte || object.attr(dtype).is(view.dtype.code == kDLInt ? int8 : uint8);
   }
 
-  nb::handle tensor, parameter, int8, uint8, is_grad_enabled;
+  nb::handle tensor, parameter, int8, uint8, is_grad_enabled, forward_ad;
   nb::handle requires_grad = name("requires_grad"), is_neg = name("is_neg"), is_conj = name("is_conj"),
-             dtype = name("dtype");
+             dtype = name("dtype"), current_level = name("_current_level");
   const DLPackExchangeAPI* api = nullptr;  // Since PyTorch 2.10.
 };
 

@@ -4,10 +4,11 @@ Every function of the language, such as `cast`, `softmax` or `sum`, is an attrib
 both inside a kernel and directly on NumPy, PyTorch and JAX tensors.
 """
 
+import importlib
 from math import e, inf, nan, pi
 from typing import Any
 
-from . import _kernel, _native, rocroller
+from . import _kernel, _native, checkpoint, rocroller
 from ._dtypes import TensorType, TypeVar, dtype
 from ._hooks import from_dlpack
 from ._kernel import Kernel, Module, compile, kernel
@@ -47,6 +48,7 @@ __all__ = [
     "Tensor",
     "TensorType",
     "TypeVar",
+    "checkpoint",
     "compile",
     "dtype",
     "dumps",
@@ -74,6 +76,8 @@ globals().update(_BUILT_IN_DTYPES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "torch":  # It imports PyTorch.
+        return importlib.import_module(".torch", __name__)
     # The standard library is parsed on first use, which keeps the import quick.
     if name.startswith("_") or name not in _native.library_names():
         raise AttributeError(f"module 'nybble' has no attribute {name!r}")

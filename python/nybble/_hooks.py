@@ -4,6 +4,7 @@ PyTorch and JAX are only ever taken from `sys.modules`: a caller who holds their
 """
 
 import functools
+import importlib
 import numbers
 import sys
 import types
@@ -26,6 +27,7 @@ from ._quantized import (
     quantized_type,
 )
 from ._records import is_record_class, make_record, record_type
+from ._tracing import TracedQuantized, TracedTensor
 
 __all__ = [
     "make_record",
@@ -41,6 +43,11 @@ __all__ = [
 
 tensor_type = TensorType.of
 
+LOST_GRADIENT = (
+    "the tensor requires a gradient, which a kernel would lose; use .detach(), torch.no_grad() or "
+    "ny.torch.differentiable"
+)
+
 
 def adapt(value: Any, role: Role) -> object:
     """Something that the extension can convert, in place of a value that it cannot."""
@@ -51,6 +58,8 @@ def adapt(value: Any, role: Role) -> object:
         return _from_torch(torch, value, role)
     if jax and isinstance(value, jax.Array):
         return _from_jax(jax, value, role)
+    if isinstance(value, TracedQuantized | TracedTensor):
+        return value.concrete()
     if type(value).__name__ == "PyCapsule":
         return _native.from_capsule(value)
     if hasattr(type(value), "__dlpack__"):
@@ -161,9 +170,9 @@ def _from_torch(torch: Any, tensor: Any, role: Role) -> Tensor:
     if tensor.device.type != "cpu":
         raise CallError(f"the tensor is on the device '{tensor.device}', and nybble runs on the CPU")
     if tensor.requires_grad and torch.is_grad_enabled():
-        raise CallError(
-            "the tensor requires a gradient, which a kernel would lose; use .detach() or torch.no_grad()"
-        )
+        raise CallError(LOST_GRADIENT)
+    if torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
+        raise CallError("the tensor has a forward-mode tangent, which a kernel would lose; use .detach()")
     if role == Role.OUT:
         if tensor.is_conj() or tensor.is_neg():
             raise CallError("a conjugated or negated view cannot be written")
@@ -179,6 +188,15 @@ def mark_written(tensor: object) -> None:
     sys.modules["torch"].autograd.graph.increment_version(tensor)
 
 
+_formats: dict[object, object] = {}
+
+
+def with_shared_format(parts: tuple[object, ...]) -> tuple[object, ...]:
+    """A `Quantized`'s parts with one object for each format, since torch.compile tells dtypes by identity."""
+    *arrays, format, layout = parts
+    return *arrays, _formats.setdefault(format, format), layout
+
+
 def torch_holds(dtype: DType) -> bool:
     """Under 8 bits it can import only pairs."""
     return hasattr(sys.modules["torch"], dtype._numpy_name + ("_x2" if dtype.bits < 8 else ""))
@@ -191,7 +209,18 @@ def to_torch(capsule: object) -> Any:
 # JAX
 
 
+@functools.cache
+def _jax_tracing() -> Any:
+    return importlib.import_module("._jax_tracing", __package__)
+
+
+def call_on_tracers(kernel: object, arguments: tuple[object, ...], keywords: dict[str, object]) -> object:
+    """For a call that has failed. NotImplemented unless that was because JAX is tracing it."""
+    return _jax_tracing().call(kernel, arguments, keywords) if "jax" in sys.modules else NotImplemented
+
+
 def _from_jax(jax: Any, array: Any, role: Role) -> Tensor:
+    _jax_tracing()  # So that a `Quantized` made of this array can be passed to a jitted function.
     if role == Role.OUT:
         raise CallError("a JAX array is read-only")
     if isinstance(array, jax.core.Tracer):

@@ -1,6 +1,7 @@
 """Kernels: decorated functions, the functions of compiled source text, and the standard library's."""
 
 import functools
+import sys
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -23,6 +24,26 @@ class Kernel(_native.KernelBase):
 
     def __repr__(self) -> str:
         return f"<nybble kernel {self.__name__}>"
+
+    def __call__(self, *args: object, **kwargs: object) -> Any:
+        """Only torch.compile comes this way: other calls go straight to the extension."""
+        torch = sys.modules.get("torch")
+        if torch is not None and torch.compiler.is_dynamo_compiling():
+            from . import _torch_tracing
+
+            return _torch_tracing.call(self, args, kwargs)
+        return super().__call__(*args, **kwargs)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        from . import _saving
+
+        return _saving.unpickle, (_saving.dumps(self, "json"),)
+
+    def __deepcopy__(self, memo: object) -> "Kernel":
+        return self
+
+
+_native.keep_calls_native(Kernel)
 
 
 def _kernel_of(definition: _native.Definition, name: str) -> Kernel:
@@ -61,6 +82,11 @@ class Module:
         raise AttributeError(
             f"the module has no function {name!r}; it has: {', '.join(vars(self)) or 'none'}"
         )
+
+    def __reduce__(self) -> tuple[object, ...]:
+        from . import _saving
+
+        return _saving.unpickle, (_saving.dumps(self, "json"),)
 
     def __iter__(self) -> Iterator[Kernel]:
         return iter(vars(self).values())

@@ -1,5 +1,6 @@
 """Saving and loading modules, kernels, types and formats, as YAML or JSON."""
 
+import functools
 import importlib
 import os
 from typing import Any, Literal
@@ -46,6 +47,12 @@ def loads(text: str | bytes) -> Any:
     return _native.loads(
         text.encode(errors="surrogatepass") if isinstance(text, str) else memoryview(text).tobytes()
     )
+
+
+@functools.lru_cache(maxsize=256)
+def unpickle(text: str) -> Any:
+    """A worker gets the same kernel with each of its tasks, and should compile it once."""
+    return loads(text)
 
 
 def _encoded(path: Path) -> bytes:

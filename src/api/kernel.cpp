@@ -115,6 +115,21 @@ std::string Kernel::type(std::span<const Argument> arguments) const {
   return Call(state_->instances, state_->function, arguments).instance.checked().signature;
 }
 
+Kernel::Outline Kernel::outline(std::span<const Argument> arguments) const {
+  const Call call(state_->instances, state_->function, arguments);
+  const check::Instance& checked = call.instance.checked();
+  Outline outline;
+  outline.result = value_of(checked.result, [&](const check::TensorArgument& tensor) {
+    std::vector<std::string> sizes;
+    const graph::Value result = checked.function->body.results.at(outline.shapes.size());
+    for (const Size& size : checked.function->type(result).shape) sizes.push_back(size.to_string());
+    if (tensor.dtype.kind() == DTypeKind::Complex) sizes.pop_back();
+    outline.shapes.push_back(sizes);
+    return Tensor::empty(tensor.dtype, std::vector<int64_t>(sizes.size()));
+  });
+  return outline;
+}
+
 Constant Kernel::constant() const {
   return Constant(std::make_shared<const check::Known>(check::Known{state_->function}));
 }

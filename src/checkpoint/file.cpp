@@ -34,12 +34,24 @@ struct Descriptor {
 }  // namespace
 
 void refuse(const std::filesystem::path& path, std::string_view cause) {
-  throw FileError(fmt::format("{}: {}", path.string(), cause));
+  throw FileError(fmt::format("{}: {}", printable(path.string()), cause));
 }
 
 std::string quote(std::string_view text) {
   constexpr size_t longest = 120;
   return fmt::format("{:?}{}", text.substr(0, longest), text.size() > longest ? "..." : "");
+}
+
+std::string printable(std::string_view text) {
+  const std::string quoted = fmt::format("{:?}", text);
+  return quoted.substr(1, quoted.size() - 2);
+}
+
+Tensor aligned(const Tensor& tensor) {
+  if (reinterpret_cast<uintptr_t>(tensor.data()) % tensor.dtype().bytes() == 0) return tensor;
+  Tensor copy = Tensor::empty(tensor.dtype(), tensor.shape());
+  std::ranges::copy(tensor.bytes(), static_cast<std::byte*>(copy.data()));
+  return copy;
 }
 
 std::string little_endian(uint64_t value, size_t size) {
@@ -88,17 +100,27 @@ uint64_t InputFile::bit_count(std::span<const int64_t> shape, int element_bits, 
   return std::ranges::count(shape, 0) > 0 ? 0 : bits;
 }
 
-Tensor InputFile::tensor(uint64_t offset, DType dtype, std::span<const int64_t> shape, bool packed,
-                         std::string_view what) const {
+Tensor InputFile::view(uint64_t offset, DType dtype, std::span<const int64_t> shape, bool packed,
+                       std::string_view what) const {
   const uint64_t bits = bit_count(shape, packed ? dtype.bits() : 8 * dtype.bytes(), what);
   const std::string_view data = text(offset, (bits + 7) / 8, what);
-  if (offset % dtype.bytes() == 0) {
-    return {dtype,    const_cast<char*>(data.data()),       shape, {},
-            mapping_, {.packed = packed, .read_only = true}};
-  }
-  Tensor aligned = Tensor::empty(dtype, shape);
-  std::ranges::copy(data, static_cast<char*>(aligned.data()));
-  return aligned;
+  return {dtype, const_cast<char*>(data.data()), shape, {}, mapping_, {.packed = packed, .read_only = true}};
+}
+
+Tensor InputFile::tensor(uint64_t offset, DType dtype, std::span<const int64_t> shape, bool packed,
+                         std::string_view what) const {
+  return aligned(view(offset, dtype, shape, packed, what));
+}
+
+void InputFile::release(std::span<const std::byte> bytes) const {
+  if (bytes.empty()) return;
+  // A fault maps its neighbours too, up to a huge page of them.
+  constexpr uint64_t margin = 2 << 20;
+  auto* const start = static_cast<std::byte*>(mapping_.get());
+  const uint64_t offset = bytes.data() - start;
+  const uint64_t first = offset / margin * margin;
+  const uint64_t last = std::min(size_, (offset + bytes.size() + margin - 1) / margin * margin);
+  madvise(start + first, last - first, MADV_DONTNEED);
 }
 
 }  // namespace nybble::checkpoint
@@ -124,11 +146,28 @@ OutputFile::~OutputFile() {
 }
 
 void OutputFile::write(std::span<const std::byte> bytes) {
+  write_at(end_, bytes);
+  end_ += std::ssize(bytes);
+}
+
+void OutputFile::write_at(int64_t offset, std::span<const std::byte> bytes) {
+  unflushed_ += std::ssize(bytes);
   while (!bytes.empty()) {
-    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
+    const ssize_t written = pwrite(descriptor_, bytes.data(), bytes.size(), offset);
     if (written < 0 && errno != EINTR) refuse_with_errno(path_, "write it");
+    offset += std::max<ssize_t>(written, 0);
     bytes = bytes.subspan(std::max<ssize_t>(written, 0));
   }
+  // The disk then works beside the program, and `commit` has little left to wait for.
+  constexpr int64_t flush_interval = 32 << 20;
+  if (unflushed_ >= flush_interval) {
+    sync_file_range(descriptor_, 0, 0, SYNC_FILE_RANGE_WRITE);
+    unflushed_ = 0;
+  }
+}
+
+void OutputFile::resize(int64_t size) {
+  if (ftruncate(descriptor_, size) != 0) refuse_with_errno(path_, "write it");
 }
 
 void OutputFile::commit() {

@@ -21,9 +21,14 @@ static_assert(std::endian::native == std::endian::little, "files are read and wr
 
 /// Text from a file, made fit for a message: in quotes, short, and with control characters escaped.
 std::string quote(std::string_view text);
+/// Text from a file, whole, with what a terminal would obey escaped.
+std::string printable(std::string_view text);
 
 inline std::span<const std::byte> bytes_of(std::string_view text) { return std::as_bytes(std::span(text)); }
 std::string little_endian(uint64_t value, size_t size);
+
+/// The tensor, or a copy if its elements are misaligned.
+Tensor aligned(const Tensor& tensor);
 
 /// A regular file, mapped read-only. Every access is checked against its size.
 class InputFile {
@@ -39,7 +44,12 @@ class InputFile {
 
   /// Refuses a shape that no tensor can have.
   uint64_t bit_count(std::span<const int64_t> shape, int element_bits, std::string_view what) const;
-  /// A dense read-only tensor that keeps the mapping alive, or a copy where the elements are misaligned.
+  /// A dense read-only tensor that keeps the mapping alive. Its elements may be misaligned.
+  Tensor view(uint64_t offset, DType dtype, std::span<const int64_t> shape, bool packed,
+              std::string_view what) const;
+  /// Lets the system take these mapped bytes out of the resident set. They can still be read.
+  void release(std::span<const std::byte> bytes) const;
+  /// `aligned(view(...))`.
   Tensor tensor(uint64_t offset, DType dtype, std::span<const int64_t> shape, bool packed,
                 std::string_view what) const;
 

@@ -1,21 +1,20 @@
 // The safetensors format: the length of a JSON header, the header, and the tensors' bytes with no gaps.
+#include "checkpoint/safetensors.h"
+
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
 #include <nlohmann/json.hpp>
+#include <numeric>
 #include <tuple>
 #include <utility>
 
-#include "checkpoint/file.h"
 #include "nybble/checkpoint.h"
 
-namespace nybble {
+namespace nybble::checkpoint {
 namespace {
 
-using checkpoint::InputFile;
-using checkpoint::quote;
-using checkpoint::refuse;
 using Json = nlohmann::json;
 
 constexpr size_t length_size = 8;
@@ -74,7 +73,7 @@ Entry parse_entry(const InputFile& file, const std::string& name, const Json& en
   return {name, dtype, std::move(shape), offsets[0], offsets[1]};
 }
 
-std::vector<Entry> parse_header(const InputFile& file, std::string_view text) {
+std::vector<Entry> parse_header(const InputFile& file, std::string_view text, Metadata& metadata) {
   Json header;
   try {
     header = Json::parse(text);
@@ -84,38 +83,55 @@ std::vector<Entry> parse_header(const InputFile& file, std::string_view text) {
   if (!header.is_object()) refuse(file.path(), "the header is not a JSON object");
   std::vector<Entry> entries;
   for (const auto& [name, entry] : header.get_ref<const Json::object_t&>()) {
-    if (name != metadata_key) entries.push_back(parse_entry(file, name, entry));
+    if (name != metadata_key) {
+      entries.push_back(parse_entry(file, name, entry));
+    } else if (entry.is_object()) {
+      for (const auto& [key, value] : entry.items()) {
+        if (value.is_string()) metadata[key] = value;
+      }
+    }
   }
   std::ranges::sort(entries, {},
                     [](const Entry& entry) { return std::tie(entry.begin, entry.end, entry.name); });
   return entries;
 }
 
-std::string_view spelling_of(const OutputFile& file, const NamedTensor& named) {
-  const DType dtype = named.tensor.dtype();
-  const auto* found = std::ranges::find(dtype_spellings, dtype, DType::parse);
-  if (found == dtype_spellings.end()) {
-    refuse(file.path(),
-           fmt::format("{} is {}, which safetensors has no name for; write a .npy file, or bit-cast it",
-                       describe(named.name), dtype.name()));
-  }
-  return *found;
+const std::string_view* spelling_of(DType dtype) {
+  static const std::vector<DType> dtypes = [] {
+    std::vector<DType> parsed;
+    for (const std::string_view spelling : dtype_spellings) parsed.push_back(DType::parse(spelling));
+    return parsed;
+  }();
+  const auto found = std::ranges::find(dtypes, dtype);
+  return found == dtypes.end() ? nullptr : &dtype_spellings[found - dtypes.begin()];
 }
 
 }  // namespace
 
-std::vector<NamedTensor> read_safetensors(const std::filesystem::path& path) {
-  const InputFile file(path);
+bool safetensors_holds(DType dtype) { return spelling_of(dtype) != nullptr; }
+
+int64_t Slot::bits() const {
+  int64_t count = dtype.bits();
+  for (const int64_t size : shape) count *= size;
+  return count;
+}
+
+Safetensors view_safetensors(const InputFile& file) {
+  const std::filesystem::path& path = file.path();
   const uint64_t header_size = file.integer(0, length_size, "the header's length");
+  if (file.text(0, length_size, "the header's length") == "version ")
+    refuse(path, "it is not a safetensors file, but a Git LFS pointer to one; run `git lfs pull`");
   if (header_size > max_header_size) {
     refuse(path,
            fmt::format("it is not a safetensors file: its header would take {} bytes, and the limit is {}",
                        header_size, max_header_size));
   }
   const uint64_t data_start = length_size + header_size;
-  std::vector<NamedTensor> tensors;
+  Safetensors contents;
+  std::vector<NamedTensor>& tensors = contents.tensors;
   int64_t covered = 0;
-  for (const Entry& entry : parse_header(file, file.text(length_size, header_size, "the header"))) {
+  const std::string_view header = file.text(length_size, header_size, "the header");
+  for (const Entry& entry : parse_header(file, header, contents.metadata)) {
     const std::string what = describe(entry.name);
     if (entry.begin < covered)
       refuse(path, fmt::format("{} overlaps {}", what, describe(tensors.back().name)));
@@ -123,45 +139,74 @@ std::vector<NamedTensor> read_safetensors(const std::filesystem::path& path) {
       refuse(path, fmt::format("{} unused bytes precede {}", entry.begin - covered, what));
     const bool packed = is_stored_packed(entry.dtype);
     tensors.push_back(
-        {entry.name, file.tensor(data_start + entry.begin, entry.dtype, entry.shape, packed, what)});
+        {entry.name, file.view(data_start + entry.begin, entry.dtype, entry.shape, packed, what)});
     covered = entry.end;
   }
   if (const uint64_t extra = file.size() - data_start - covered; extra != 0) {
     refuse(path, fmt::format("{} unused bytes follow the last tensor", extra));
   }
+  return contents;
+}
+
+std::vector<int64_t> start_safetensors(OutputFile& file, std::span<const Slot> slots,
+                                       const Metadata& metadata) {
+  // Wide elements go first, which keeps every tensor aligned without gaps.
+  std::vector<size_t> order(slots.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](size_t i) {
+    return std::pair(-slots[i].dtype.bytes(), std::string_view(slots[i].name));
+  });
+
+  Json header = Json::object();
+  if (!metadata.empty()) header[std::string(metadata_key)] = metadata;
+  std::vector<int64_t> offsets(slots.size());
+  int64_t end = 0;
+  for (const size_t i : order) {
+    const auto& [name, dtype, shape] = slots[i];
+    if (name == metadata_key || header.contains(name))
+      refuse(file.path(), fmt::format("the name of {} is already taken", describe(name)));
+    if (!safetensors_holds(dtype)) {
+      refuse(file.path(),
+             fmt::format("{} is {}, which safetensors has no name for; write a .npy file, or bit-cast it",
+                         describe(name), dtype.name()));
+    }
+    if (slots[i].bits() % 8 != 0) {
+      refuse(file.path(), fmt::format("{} is {}[{}], which does not fill whole bytes as safetensors requires",
+                                      describe(name), dtype.name(), fmt::join(shape, ", ")));
+    }
+    offsets[i] = std::exchange(end, end + slots[i].bits() / 8);
+    header[name] = {{"dtype", *spelling_of(dtype)}, {"shape", shape}, {"data_offsets", {offsets[i], end}}};
+  }
+  std::string text = header.dump(-1, ' ', false, Json::error_handler_t::replace);
+  text.append(-text.size() % length_size, ' ');
+  text.insert(0, little_endian(text.size(), length_size));
+  file.write(bytes_of(text));
+  file.resize(std::ssize(text) + end);
+  for (int64_t& offset : offsets) offset += std::ssize(text);
+  return offsets;
+}
+
+Tensor as_stored(const Tensor& tensor) {
+  return is_stored_packed(tensor.dtype()) ? tensor.copy(true) : tensor.contiguous();
+}
+
+}  // namespace nybble::checkpoint
+
+namespace nybble {
+
+std::vector<NamedTensor> read_safetensors(const std::filesystem::path& path) {
+  std::vector<NamedTensor> tensors = checkpoint::view_safetensors(checkpoint::InputFile(path)).tensors;
+  for (NamedTensor& named : tensors) named.tensor = checkpoint::aligned(named.tensor);
   return tensors;
 }
 
 void write_safetensors(OutputFile& file, std::span<const NamedTensor> tensors) {
-  // Wide elements go first, which keeps every tensor aligned without gaps.
-  std::vector<NamedTensor> ordered(tensors.begin(), tensors.end());
-  std::ranges::sort(ordered, {}, [](const NamedTensor& t) {
-    return std::pair(-t.tensor.dtype().bytes(), std::string_view(t.name));
-  });
-
-  Json header = Json::object();
-  int64_t offset = 0;
-  for (const NamedTensor& named : ordered) {
-    const Tensor& tensor = named.tensor;
-    const int64_t bits = tensor.element_count() * tensor.dtype().bits();
-    if (named.name == metadata_key || header.contains(named.name)) {
-      refuse(file.path(), fmt::format("the name of {} is already taken", describe(named.name)));
-    }
-    header[named.name] = {{"dtype", spelling_of(file, named)},
-                          {"shape", std::vector(tensor.shape().begin(), tensor.shape().end())},
-                          {"data_offsets", {offset, offset + bits / 8}}};
-    if (bits % 8 != 0) {
-      refuse(file.path(), fmt::format("{} is {}, which does not fill whole bytes as safetensors requires",
-                                      describe(named.name), tensor.type()));
-    }
-    offset += bits / 8;
-  }
-  std::string text = header.dump(-1, ' ', false, Json::error_handler_t::replace);
-  text.append(-text.size() % length_size, ' ');
-  file.write(checkpoint::bytes_of(checkpoint::little_endian(text.size(), length_size) + text));
-  for (const auto& [name, tensor] : ordered) {
-    file.write((is_stored_packed(tensor.dtype()) ? tensor.copy(true) : tensor.contiguous()).bytes());
-  }
+  std::vector<checkpoint::Slot> slots;
+  for (const auto& [name, tensor] : tensors)
+    slots.push_back({name, tensor.dtype(), {tensor.shape().begin(), tensor.shape().end()}});
+  const std::vector<int64_t> offsets = checkpoint::start_safetensors(file, slots, {});
+  for (size_t i = 0; i < tensors.size(); i++)
+    file.write_at(offsets[i], checkpoint::as_stored(tensors[i].tensor).bytes());
 }
 
 }  // namespace nybble

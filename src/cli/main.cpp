@@ -4,6 +4,7 @@
 #include <exception>
 #include <iostream>
 
+#include "cli/checkpoints.h"
 #include "cli/commands.h"
 #include "cli/expr.h"
 #include "nybble/error.h"
@@ -73,6 +74,8 @@ int dispatch(int argc, char** argv) {
   expr_command.callback([&] { expr(expr_options); });
 
   app.add_subcommand("formats", "List the dtypes")->callback(list_formats);
+  int status = 0;
+  add_checkpoint_commands(app, status);
 
   try {
     app.parse(argc, argv);
@@ -84,7 +87,7 @@ int dispatch(int argc, char** argv) {
     return usage_status;
   }
   if (std::fflush(stdout) != 0) throw nybble::FileError("cannot write to standard output");
-  return 0;
+  return status;
 }
 
 }  // namespace

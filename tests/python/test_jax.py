@@ -75,7 +75,7 @@ def test_arrays_are_never_written():
 
 def test_arrays_without_data_are_refused_by_name():
     with pytest.raises(ny.CallError, match=r"argument `x`.*traced"):
-        jax.jit(lambda x: same(x))(jnp.ones(3))
+        jax.jit(lambda x: same.interpret(x))(jnp.ones(3))
     deleted = jnp.ones(3)
     deleted.delete()
     with pytest.raises(ny.CallError, match="argument `x`"):
