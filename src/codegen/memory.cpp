@@ -34,8 +34,9 @@ class Memory {
     for (int first = 0; first < type_.lanes; first += width_) {
       const int present = lanes_present(known, first);
       if (count != nullptr && known == nullptr) {
-        parts.push_back(ir_.CreateMaskedLoad(part_type_, address(first), unaligned, mask(count, first),
-                                             llvm::Constant::getNullValue(part_type_)));
+        parts.push_back(
+            kept_apart(ir_.CreateMaskedLoad(part_type_, address(first), unaligned, mask(count, first),
+                                            llvm::Constant::getNullValue(part_type_))));
       } else if (present == width_) {
         parts.push_back(ir_.CreateAlignedLoad(part_type_, address(first), unaligned));
       } else if (present == 0) {
@@ -83,6 +84,16 @@ class Memory {
   bool has_masks() const {
     const int narrowest = registers_.target.masked_bytes;
     return narrowest != 0 && type_.dtype.bytes() >= narrowest && width_ > 1;
+  }
+
+  /// LLVM folds a masked load into any AVX-512 instruction that has the same mask, but shuffles and dot
+  /// products then read the whole vector, and fault past the end of a tensor. The fence emits no code.
+  Value* kept_apart(Value* loaded) const {
+    const int floats = width_ * type_.dtype.bytes() / 4;
+    if (floats == 0) return loaded;
+    llvm::Type* fenced = registers_.type_of(f32, floats);
+    return ir_.CreateBitCast(ir_.CreateArithmeticFence(ir_.CreateBitCast(loaded, fenced), fenced),
+                             part_type_);
   }
 
   int lanes_present(const llvm::ConstantInt* count, int first) const {

@@ -253,7 +253,8 @@ class ProductScheduler {
     product_.register_vectors =
         std::max(1, (product_.register_lines == 1 && product_.run < 8 * product_.group ? 4 : 2) / in_band);
 
-    product_.patch = product_.group > 1 || (is_few && product_.step != 0) ? product_.step : words_in_patch;
+    const bool is_step = product_.group > 1 || (is_few && product_.step != 0);
+    product_.patch = is_step ? product_.step : std::max<int64_t>(words_in_patch, product_.run);
     product_.has_edges =
         !classes.holds(SizeFact::equal(floor_mod(streamed_.lines().extent, Product::band_lines), 0)) ||
         !classes.holds(SizeFact::equal(floor_mod(streamed_.depth().extent, product_.patch), 0));

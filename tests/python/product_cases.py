@@ -30,6 +30,17 @@ PAIRS = [
 ]
 # Lines, lines and depth: for dots and for panels, with whole vectors and with tails.
 SIZES = [(1, 37, 256), (3, 50, 77), (16, 130, 128), (70, 67, 301)]
+# For strips: each count of lines in registers, and more than a tile holds; with either edge, both and none.
+STRIP_SIZES = [(1, 80, 64), (2, 37, 64), (3, 48, 77), (4, 15, 5), (35, 50, 130)]
+STRIP_PAIRS = [
+    ("f32", "mxfp4"),
+    ("mxint8", "mxfp4"),
+    ("mxfp6_e3m2", "nvfp4"),
+    ("mxint8", "mxint8"),
+    ("f64", "int4_g32"),
+    ("bf16", "mxfp8"),
+    ("f32", ny.block_format(ny.float_format(1, 0, 0, specials="none"), ny.f16)),
+]
 
 
 def operand(rng, kind, shape, axis=-1):
@@ -87,3 +98,7 @@ if __name__ == "__main__":
         for size in SIZES if "all" in sys.argv else [SIZES[turn % len(SIZES)]]:
             print(pair, size, flush=True)
             check_linear(*pair, size)
+    for turn, pair in enumerate(STRIP_PAIRS):
+        for size in STRIP_SIZES if "all" in sys.argv else [STRIP_SIZES[-1 - turn % len(STRIP_SIZES)]]:
+            print(pair, size, "repacked", flush=True)
+            check_linear(*pair, size, repack=True)

@@ -1,5 +1,6 @@
 // The entry function: it reads the call, checks it, and runs the plan's steps.
 #include <cstddef>
+#include <set>
 
 #include "passes/emit/body.h"
 #include "passes/emit/task.h"
@@ -52,7 +53,7 @@ class Host final : public Frame {
   void operator()(const plan::Kernel& kernel) {
     if (!kernel.tiling) {
       for (const plan::Stage& stage : kernel.stages) Body(*this, stage).at({});
-      stop_on(status.get());
+      stop_after(kernel, status.get());
       return;
     }
     if (count_of(kernel.rows) == 0) return;
@@ -64,9 +65,9 @@ class Host final : public Frame {
     for (int64_t i = 0; i < std::ssize(task.captures()); ++i)
       builder.store(offset(closure, 8 * i), task.captures()[i]);
     const Value function = builder.add({.op = tile::Op::Task, .type = {handle}, .numbers = {number}});
-    stop_on(service(
-        i64, offsetof(Context, parallel_for),
-        {function, closure, size(task.items()), size(kernel.tiling->work), size(task.scratch_bytes())}));
+    stop_after(kernel, service(i64, offsetof(Context, parallel_for),
+                               {function, closure, size(task.items()), size(kernel.tiling->work),
+                                size(task.scratch_bytes())}));
     program_.functions.push_back(std::move(task.builder).finish());
   }
 
@@ -160,6 +161,18 @@ class Host final : public Frame {
   }
 
   void stop_on(Value outcome) { builder.return_if(differ(outcome, 0), outcome); }
+
+  /// A kernel gives only a status, and the message of a bad index also needs the size of its axis.
+  void stop_after(plan::Kernel kernel, Value outcome) {
+    std::set<int64_t> failures;
+    plan::for_each_stage(kernel, [&](const plan::Stage& stage) {
+      for (const plan::Expr& expr : stage.body) {
+        if (expr.kind == plan::Expr::Kind::Position) failures.insert(expr.status);
+      }
+    });
+    for (const int64_t failure : failures) fail_unless(differ(outcome, failure), failure);
+    stop_on(outcome);
+  }
 
   void fail_unless(Value condition, int64_t failure) {
     builder.branch(~condition, [&] {

@@ -1,0 +1,139 @@
+"""The loops that only some sizes and layouts choose, on tensors that end where memory does."""
+
+import ctypes
+import mmap
+
+import ml_dtypes
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import nybble as ny
+from product_cases import STRIP_PAIRS, STRIP_SIZES, assert_within_bound, operand, values_of
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def at_the_end(x):
+    """A row-major copy, after which a page can be neither read nor written."""
+    room = -(-x.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, room + mmap.PAGESIZE), np.uint8)
+    guard = ctypes.c_void_p(memory.ctypes.data + room)
+    assert ctypes.CDLL(None).mprotect(guard, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
+    copy = memory[room - x.nbytes : room].view(x.dtype).reshape(x.shape)
+    copy[...] = x
+    return copy
+
+
+def guarded(x):
+    if not isinstance(x, ny.Quantized):
+        return at_the_end(x)
+    return ny.Quantized(
+        at_the_end(x.qdata), at_the_end(x.scale), x.format, x.per_tensor_scale, x.shape, x.axis
+    )
+
+
+def assert_as_interpreted(kernel, *arguments):
+    expected = kernel.interpret(*arguments)
+    for out in (None, tuple(at_the_end(np.zeros_like(x)) for x in expected)):
+        for found, wanted in zip(kernel(*arguments, out=out), expected, strict=True):
+            assert (found.shape, found.tobytes()) == (wanted.shape, wanted.tobytes())
+
+
+@pytest.mark.parametrize("rows", [2, 20])
+@pytest.mark.parametrize(
+    "pair", [("i4", "float4_e2m1fn"), ("u4", "i8"), ("float4_e2m1fn", "mxfp4"), ("u8", "i8")], ids="-".join
+)
+def test_the_tail_of_a_product_reads_no_further(rng, pair, rows):
+    x, w = operand(rng, pair[0], (rows, 33)), operand(rng, pair[1], (19, 33))
+    assert_within_bound(ny.linear(guarded(x), guarded(w)), values_of(x), values_of(w).T)
+
+
+@pytest.mark.parametrize("size", STRIP_SIZES, ids=str)
+@pytest.mark.parametrize("pair", STRIP_PAIRS, ids=lambda pair: f"{pair[0]}-{str(pair[1])[:11]}")
+def test_strips_of_repacked_weights(rng, pair, size):
+    m, n, k = size
+    x, w = operand(rng, pair[0], (m, k)), operand(rng, pair[1], (n, k))
+    out = at_the_end(np.zeros((m, n), np.float64 if pair[0] == "f64" else np.float32))
+    arguments = guarded(x), ny.repack.interpret(w)
+    assert_within_bound(ny.linear(*arguments, out=out), values_of(x), values_of(w).T)
+    if k > 8:
+        assert "by strips" in ny.linear.explain(*arguments, stage="plan")
+
+
+@pytest.mark.parametrize(
+    "shapes",
+    [((1, 77), (77, 37)), ((16, 64), (64, 48)), ((2, 3, 9), (2, 9, 2100)), ((5, 0), (0, 20))],
+    ids=str,
+)
+@pytest.mark.parametrize(
+    "kinds", [("f32", "f32"), ("f64", "bf16"), ("i8", "i8"), ("f32", "mxfp8")], ids="-".join
+)
+def test_strips_of_a_row_major_right_side(rng, kinds, shapes):
+    a, b = guarded(operand(rng, kinds[0], shapes[0])), guarded(operand(rng, kinds[1], shapes[1], -2))
+    assert_within_bound(ny.matmul(a, b), values_of(a), values_of(b))
+    if 0 not in b.shape:
+        assert "by strips" in ny.matmul.explain(a, b, stage="plan")
+
+
+def test_the_thread_count_changes_no_bit_of_strips(rng):
+    x, w = operand(rng, "f32", (3, 520)), ny.repack(operand(rng, "mxfp4", (1001, 520)))
+    results = set()
+    try:
+        for threads in (1, 2, 5):
+            ny.set_thread_count(threads)
+            results.add(ny.linear(x, w).tobytes())
+    finally:
+        ny.set_thread_count(0)
+    assert len(results) == 1
+
+
+@ny.kernel
+def over_short_rows(x, w):
+    centred = x * w - ny.max(x, -1, keepdims=True)
+    return centred, ny.sum(centred, -1), ny.argmin(x, -1), ny.pack(ny.float4_e2m1fn(x))
+
+
+@pytest.mark.parametrize("length", range(1, 10))
+def test_short_rows_of_a_large_tensor(rng, length):
+    x = at_the_end(rng.standard_normal((16384 // length + 3, length), np.float32))
+    w = at_the_end(x[0])
+    assert_as_interpreted(over_short_rows, x, w)
+    is_written_out = "reduce by" not in over_short_rows.explain(x, w, stage="plan")
+    assert is_written_out == (length <= 8)
+
+
+@ny.kernel
+def over_short_columns(x):
+    return ny.sum(x, 0), x - ny.mean(x, 0)
+
+
+@pytest.mark.parametrize("length", [0, 2, 3, 8])
+def test_short_columns_of_a_large_tensor(rng, length):
+    x = at_the_end(rng.standard_normal((length, 8195), np.float32))
+    assert_as_interpreted(over_short_columns, x)
+
+
+@ny.kernel
+def packed(x, format):
+    q = ny.quantize(x, format)
+    return q.qdata, q.scale, ny.pack(ny.i4(x))
+
+
+@pytest.mark.parametrize("shape", [(64, 70), (66, 35), (33, 70)], ids=str)
+@pytest.mark.parametrize("format", ["mxfp4", "mxfp6_e2m3"])
+def test_packing_a_transposed_input(rng, format, shape):
+    x = at_the_end((3 * rng.standard_normal(shape)).astype(ml_dtypes.bfloat16)).T
+    assert_as_interpreted(packed, x, format)
+
+
+@pytest.mark.parametrize("indices", [np.array(9), np.array([0, 9])], ids=["scalar", "vector"])
+def test_a_bad_index_names_the_size_of_its_axis(indices):
+    x = np.float32([1, 2, 3, 4, 5, 6, 7])
+    for take in (ny.take, ny.take.interpret):
+        with pytest.raises(ny.CallError, match="size 7"):
+            take(x, indices)
+    assert_array_equal(ny.take(x, indices % 7), x[indices % 7])
