@@ -65,7 +65,10 @@ def quantized_reduce(q: Quantized) -> tuple[object, ...]:
         )
     # The class of a format's record belongs to this process, so its fields travel in its place.
     format = q.format if isinstance(q.format, str) else [_portable(field) for field in q.format]
-    return _restore, (q.qdata, q.scale, format, q.per_tensor_scale, q.shape, q.axis)
+    # PyTorch cannot unpickle its own 8-bit floats, and `Quantized` takes their codes.
+    is_byte = library_kernel("block_format")(q.format).scale.bits == 8
+    scale = library_kernel("bitcast")(q.scale, "u8") if is_byte else q.scale
+    return _restore, (q.qdata, scale, format, q.per_tensor_scale, q.shape, q.axis)
 
 
 def _portable(field: object) -> object:

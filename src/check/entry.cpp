@@ -116,9 +116,10 @@ class Entry {
       for (size_t i = 0; i < tuple->items.size(); ++i) {
         if (is_quantized(tuple) && i >= quantized_field::format)
           fix_next_leaves(count_leaves(tuple->items[i]));
-        items.push_back(
-            admit(tuple->items[i], i < declared_items ? type.items[i] : Declared{},
-                  tuple->record ? name + "." + tuple->record->fields[i] : fmt::format("{}[{}]", name, i)));
+        const std::string step = tuple->record ? "." + tuple->record->fields[i] : fmt::format("[{}]", i);
+        const bool is_shape = is_quantized(tuple) && i == quantized_field::extent;
+        items.push_back(admit(tuple->items[i], i < declared_items ? type.items[i] : Declared{},
+                              is_shape ? name : name + step));
       }
       return tuple_of(std::move(items), tuple->record);
     }

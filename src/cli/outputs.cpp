@@ -10,6 +10,7 @@
 
 #include "nybble/checkpoint.h"
 #include "nybble/error.h"
+#include "nybble/quantized.h"
 
 namespace nybble::cli {
 namespace {
@@ -29,11 +30,20 @@ bool add_number(std::vector<NamedTensor>& tensors, const std::string& name, cons
 /// Names each tensor by its path through tuples and records, such as "0" or "stats.mean".
 void flatten(const Value& value, const std::string& path, std::vector<NamedTensor>& tensors) {
   const std::string name = path.empty() ? "result" : path;
-  if (const auto* tuple = value.as<Tuple>()) {
-    for (size_t i = 0; i < tuple->items.size(); ++i) {
-      const std::string step = tuple->record ? tuple->record.fields()[i] : std::to_string(i);
-      flatten(tuple->items[i], path.empty() ? step : fmt::format("{}.{}", path, step), tensors);
-    }
+  const auto add_part = [&](const Value& part, const std::string& step) {
+    flatten(part, path.empty() ? step : fmt::format("{}.{}", path, step), tensors);
+  };
+  const auto* tuple = value.as<Tuple>();
+  if (tuple != nullptr && Quantized::is(*tuple)) {
+    const Quantized quantized(value);
+    if (quantized.is_repacked())
+      throw Error("a repacked layout may change between releases; return the weights that it was made from");
+    add_part(quantized.qdata(), "qdata");
+    add_part(quantized.scale(), "scale");
+    if (const Tensor* scale = quantized.per_tensor_scale()) add_part(*scale, "per_tensor_scale");
+  } else if (tuple != nullptr) {
+    for (size_t i = 0; i < tuple->items.size(); ++i)
+      add_part(tuple->items[i], tuple->record ? tuple->record.fields()[i] : std::to_string(i));
   } else if (const auto* tensor = value.as<Tensor>()) {
     tensors.push_back({name, *tensor});
   } else if (!add_number<bool>(tensors, name, value, boolean) &&

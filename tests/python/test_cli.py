@@ -48,6 +48,14 @@ def total(x, axis=None):
     return ny.sum(x, axis=axis)
 
 
+def to_nvfp4(x):
+    return ny.quantize(x, "nvfp4")
+
+
+def from_nvfp4(qdata, scale, per_tensor_scale):
+    return ny.dequantize(ny.Quantized(qdata, scale, "nvfp4", per_tensor_scale))
+
+
 def summary(x: f32["n"]):
     return x > 0, Range(ny.min(x), ny.max(x))
 """
@@ -193,6 +201,14 @@ def test_several_results():
     assert found == {"0": [True, False, True, True], "1.low": -2, "1.high": 3}
     succeed("run", "k.py", "summary", "-o", "a.npy", "-o", "b.npy", "-o", "c.npy", "x.npy")
     assert [np.load(f"{name}.npy").tolist() for name in "abc"] == [found["0"], -2, 3]
+
+
+def test_a_quantized_result_is_written_as_its_parts():
+    values = np.float32([0.5, -1, 3, 6] * 4) * 448
+    np.save("values.npy", values)
+    succeed("run", "k.py", "to_nvfp4", "values.npy", "-o", "q.safetensors")
+    succeed("run", "k.py", "from_nvfp4", "q.safetensors", "-o", "back.npy")
+    assert np.load("back.npy").tolist() == values.tolist()
 
 
 def test_an_output_may_replace_an_input():

@@ -237,6 +237,7 @@ X = np.ones((4, 64), np.float32)
     [
         (lambda: ny.matmul(X, X), "size 4 on axis 0, but it must be 64"),
         (lambda: ny.linear(X[:, :63], ny.quantize(X, "mxfp4")), "64 on axis 1, but it must be 63"),
+        (lambda: ny.matmul(X, ny.quantize(X, "mxfp4")), "argument `b` has size 4 on axis 0"),
         (lambda: ny.matmul(X, X[:1]), "axis 1.* must"),
         (lambda: ny.matmul(np.ones((2, 4, 4)), np.ones((3, 4, 4))), "size 3 on axis 0"),
         (lambda: ny.matmul(X, 2.0), "for a scalar"),

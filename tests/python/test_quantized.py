@@ -106,6 +106,14 @@ def test_pickling_and_copying(format):
         assert_array_equal(ny.dequantize(again), ny.dequantize(q))
 
 
+@pytest.mark.parametrize("format", ["mxfp4", "nvfp4", "int4_g32"])
+def test_pickling_keeps_torch_tensors(format):
+    q = ny.quantize(torch.tensor(X), format)
+    again = pickle.loads(pickle.dumps(q))
+    assert again.scale.dtype == q.scale.dtype
+    assert torch.equal(ny.dequantize(again), ny.dequantize(q))
+
+
 def test_out_takes_a_value_of_the_same_format():
     q = ny.quantize(np.zeros_like(X), "mxfp8")
     assert ny.quantize(X, "mxfp8", out=q) is q
