@@ -15,7 +15,7 @@ VENV := $(CURDIR)/.venv
 BIN := .venv/bin
 FIND_CPP := find include python src tests -name '*.cpp'
 
-.PHONY: demo test bench lint build system
+.PHONY: demo test bench gpu gpu-present lint build system
 .NOTPARALLEL:
 
 demo: build
@@ -29,6 +29,17 @@ test: build .venv/installed-test
 bench: build .venv/installed-bench .venv/installed-ggml
 	@$(INSTALL_DEBIAN) $(BENCH_PACKAGES)
 	@$(BIN)/python -m bench $(BENCH)
+
+# The CUDA tests and benchmark on a real GPU.
+gpu: build
+	@if $(BIN)/python -m bench.sections.gpu; then $(MAKE) --no-print-directory gpu-present; fi
+
+gpu-present: export NYBBLE_TEST_GPU = 1
+gpu-present: .venv/installed-test
+	NYBBLE_TEST_SEEDS=500 NYBBLE_TEST_ALL_PTX=1 $(BIN)/python -m pytest tests/python/test_cuda_*.py
+	if command -v compute-sanitizer; then for tool in memcheck racecheck synccheck; do compute-sanitizer --tool $$tool \
+		--error-exitcode 1 $(BIN)/python -m pytest tests/python/test_cuda_kernels.py || exit 1; done; fi
+	$(BIN)/python -m bench --sections gpu --peers
 
 lint: build .venv/installed-lint
 	@$(INSTALL_DEBIAN) $(LINT_PACKAGES)

@@ -9,6 +9,7 @@ SECTIONS = {
     "odd": "bench.sections.ratios:odd_sizes",
     "own": "bench.sections.ratios:own_recipe",
     "overheads": "bench.sections.overheads:run",
+    "gpu": "bench.sections.gpu:run",
     "rocroller": "bench.sections.rocroller:run",
     "loading": "bench.sections.loading:run",
     "converting": "bench.sections.converting:run",

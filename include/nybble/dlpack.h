@@ -11,12 +11,16 @@
 
 namespace nybble {
 
-/// Throws `CallError` unless the CPU can read the device's memory.
+NYBBLE_API DLDevice dlpack_device(Device device);
+
+/// Throws `CallError` unless the device is the CPU or an NVIDIA GPU.
 NYBBLE_API void check_device(DLDevice device);
 
 /// Lanes become a last axis, except that pairs of 4-bit elements double the last axis. `flags` are DLPack's.
-/// Throws `CallError` for memory that the CPU cannot read, or an unknown data type.
-NYBBLE_API Tensor from_dlpack(const DLTensor& tensor, uint64_t flags = 0, std::shared_ptr<void> owner = {});
+/// Throws `CallError` for another kind of device, or an unknown data type. A CUDA tensor follows the current
+/// stream of `library`; without one, it must be ready on `cuda_stream()`.
+NYBBLE_API Tensor from_dlpack(const DLTensor& tensor, uint64_t flags = 0, std::shared_ptr<void> owner = {},
+                              const DLPackExchangeAPI* library = nullptr);
 /// These take ownership, even when they throw. A legacy tensor has no flags, so it counts as read-only.
 NYBBLE_API Tensor from_dlpack(DLManagedTensorVersioned* tensor);
 NYBBLE_API Tensor from_dlpack(DLManagedTensor* tensor);

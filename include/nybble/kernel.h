@@ -67,7 +67,8 @@ class NYBBLE_API Kernel {
   /// The same on the reference interpreter.
   Value interpret(std::span<const Argument> arguments, const Value& out = {}) const;
   /// One stage of compiling for these arguments, whose data is not read: "graph", "plan", "tile", "llvm" or
-  /// "asm". The default is the plan and the assembly. `cpu` is an LLVM name, and need not be this machine's.
+  /// "asm". The default is the plan and the assembly. `cpu` is an LLVM name, and need not be this machine's;
+  /// or it is a GPU, such as "cuda:sm_90".
   std::string explain(std::span<const Argument> arguments, std::string_view stage = {},
                       std::string_view cpu = {}) const;
   /// Arguments for `explain` and `type`, with no data and `size` for every free size. Their keywords live as

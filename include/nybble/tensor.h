@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 
+#include "nybble/device.h"
 #include "nybble/dtype.h"
 #include "nybble/export.h"
 
@@ -17,9 +18,10 @@ struct Storage {
   /// from the low bit of the first byte. Otherwise each has a byte of its own.
   bool packed = false;
   bool read_only = false;
+  Device device{};
 };
 
-/// A dtype, a strided view of host memory, and what keeps that memory alive. Copies share the memory.
+/// A dtype, a strided view of memory, and what keeps that memory alive. Copies share the memory.
 class NYBBLE_API Tensor {
  public:
   static constexpr size_t max_rank = 16;
@@ -30,7 +32,7 @@ class NYBBLE_API Tensor {
          std::shared_ptr<void> owner = {}, Storage storage = {});
 
   /// New row-major memory, 64-byte aligned and not initialised. Throws `CallError` if it cannot be had.
-  static Tensor empty(DType dtype, std::span<const int64_t> shape, bool packed = false);
+  static Tensor empty(DType dtype, std::span<const int64_t> shape, bool packed = false, Device device = {});
 
   DType dtype() const { return dtype_; }
   void* data() const { return data_; }
@@ -40,6 +42,7 @@ class NYBBLE_API Tensor {
   const std::shared_ptr<void>& owner() const { return owner_; }
   bool is_packed() const { return storage_.packed; }
   bool is_read_only() const { return storage_.read_only; }
+  Device device() const { return storage_.device; }
 
   int64_t element_count() const;
   /// What one element takes in memory.
@@ -52,8 +55,10 @@ class NYBBLE_API Tensor {
 
   /// A copy in new row-major memory.
   Tensor copy(bool packed = false) const;
-  /// This tensor if it is row-major and unpacked, or else such a copy.
-  Tensor contiguous() const { return is_row_major() && !is_packed() ? *this : copy(); }
+  /// This tensor if it is on that device, or else a copy there with the same strides. It waits for the GPU.
+  Tensor to(Device device) const;
+  /// This tensor if it is row-major, unpacked and on the CPU, or else such a copy.
+  Tensor contiguous() const { return is_row_major() && !is_packed() ? to({}) : to({}).copy(); }
   /// Writes the elements of `source`, which shares no memory with this tensor.
   /// Throws `CallError` if the types differ or this tensor is read-only.
   void assign(const Tensor& source) const;

@@ -96,7 +96,7 @@ nb::object to_numpy(const Tensor& tensor);
 
 // torch.cpp: DLPack's C exchange API.
 
-/// Empty unless `object` is a plain tensor on the CPU whose export says all there is to say of it.
+/// Empty unless `object` is a plain tensor whose export says all there is to say of it.
 std::optional<Tensor> from_torch(nb::handle object, bool must_own);
 /// Null if PyTorch lacks the dtype.
 nb::object to_torch(const Tensor& tensor);

@@ -2,6 +2,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
 
 #include "bridge.h"
 
@@ -11,7 +12,24 @@ namespace {
 using namespace nb::literals;
 using Pair = std::pair<int, int>;
 
-constexpr Pair cpu_device{kDLCPU, 0};
+Pair device_of(const HostTensor& self) {
+  const DLDevice device = dlpack_device(self.tensor.device());
+  return {device.device_type, device.device_id};
+}
+
+/// In the protocol `None` is the legacy default stream, and -1 asks for no ordering.
+void hand_over(Device device, nb::handle stream) {
+  intptr_t handle = 1;
+  if (!stream.is_none() && (!nb::try_cast(stream, handle) || handle == 0 || handle < -1))
+    throw Error("a CUDA stream is None, -1, 1, 2 or a stream's handle");
+  if (handle != -1) hand_over_to_stream(device, reinterpret_cast<void*>(handle));
+}
+
+HostTensor moved(const HostTensor& self, std::string_view device) {
+  const Device target = Device::parse(device);
+  nb::gil_scoped_release release;
+  return {self.tensor.to(target), self.framework};
+}
 
 template <class Managed>
 struct Capsule {
@@ -56,8 +74,9 @@ HostTensor wrap(nb::handle object, std::optional<DType> dtype, std::optional<Fra
       throw CallError("cannot view " + tensor.type() + " as " + std::string(dtype->name()) +
                       ": their elements differ in width");
     }
-    tensor = Tensor(*dtype, tensor.data(), tensor.shape(), tensor.strides(), tensor.owner(),
-                    {.packed = tensor.is_packed(), .read_only = tensor.is_read_only()});
+    tensor =
+        Tensor(*dtype, tensor.data(), tensor.shape(), tensor.strides(), tensor.owner(),
+               {.packed = tensor.is_packed(), .read_only = tensor.is_read_only(), .device = tensor.device()});
   }
   return {tensor, framework.value_or(importer.framework())};
 }
@@ -65,9 +84,11 @@ HostTensor wrap(nb::handle object, std::optional<DType> dtype, std::optional<Fra
 nb::object to_capsule(const HostTensor& self, nb::handle stream, std::optional<Pair> max_version,
                       std::optional<Pair> device, std::optional<bool> copy) {
   // The protocol asks for this class of error.
-  if (!stream.is_none()) throw nb::buffer_error("a tensor on the CPU has no stream");
-  if (device.value_or(cpu_device) != cpu_device)
-    throw nb::buffer_error("a tensor can be exported only to the CPU");
+  const bool is_on_cpu = self.tensor.device().is_cpu();
+  if (is_on_cpu && !stream.is_none()) throw nb::buffer_error("a tensor on the CPU has no stream");
+  if (device && device != device_of(self))
+    throw nb::buffer_error(is_on_cpu ? "a tensor can be exported only to the CPU"
+                                     : "a tensor can be exported only to its own GPU");
   // The flag for padded elements came with version 1.1.
   ExportOptions options{.packed = max_version < Pair{1, 1}, .copy = copy.value_or(false)};
   bool is_versioned = max_version && max_version->first >= 1;
@@ -81,6 +102,7 @@ nb::object to_capsule(const HostTensor& self, nb::handle stream, std::optional<P
     is_versioned ? give(to_dlpack(self.tensor, options)) : give(to_legacy_dlpack(self.tensor, options));
     if (copy == false && data && data != self.tensor.data())
       throw Error("this layout cannot be exported without a copy");
+    if (!is_on_cpu) hand_over(self.tensor.device(), stream);
     return capsule;
   } catch (const Error& error) {
     throw nb::buffer_error(error.what());
@@ -88,6 +110,8 @@ nb::object to_capsule(const HostTensor& self, nb::handle stream, std::optional<P
 }
 
 nb::object numpy_of(const HostTensor& self) {
+  if (const Device device = self.tensor.device(); !device.is_cpu())
+    throw CallError("the tensor is on " + device.name() + "; copy it first, with .to('cpu')");
   if (nb::object array = to_numpy(self.tensor)) return array;
   throw CallError("NumPy has no dtype for " + self.tensor.type() +
                   "; cast it, as in ny.f32(x), or view its codes with ny.Tensor(x, ny.u" +
@@ -113,7 +137,7 @@ void bind_tensors(nb::module_& module) {
       .value("TORCH", Framework::Torch)
       .value("JAX", Framework::Jax);
 
-  nb::class_<HostTensor>(module, "Tensor", "A view of host memory, in any of nybble's dtypes.")
+  nb::class_<HostTensor>(module, "Tensor", "A view of memory, in any of nybble's dtypes.")
       .def(
           "__init__",
           [](HostTensor* self, nb::handle source, std::optional<DType> dtype) {
@@ -136,6 +160,9 @@ void bind_tensors(nb::module_& module) {
           },
           nb::kw_only(), "packed"_a = false,
           "A row-major copy. If `packed`, elements of under 8 bits share bytes.")
+      .def_prop_ro("device", [](const HostTensor& self) { return self.tensor.device().name(); })
+      .def("to", moved, "device"_a,
+           "The tensor on 'cpu' or on a GPU such as 'cuda:0'. A copy waits for the GPU.")
       .def("numpy", numpy_of, "A NumPy array of the same memory, or a copy if the tensor is packed.")
       .def(
           "__array__",
@@ -151,10 +178,22 @@ void bind_tensors(nb::module_& module) {
       .def("__float__", [](const HostTensor& self) { return nb::float_(numpy_of(self)); })
       .def("__dlpack__", to_capsule, nb::kw_only(), "stream"_a = nb::none(), "max_version"_a = nb::none(),
            "dl_device"_a = nb::none(), "copy"_a = nb::none())
-      .def("__dlpack_device__", [](const HostTensor&) { return cpu_device; })
+      .def("__dlpack_device__", device_of)
       .def("__repr__", [](const HostTensor& self) { return "<nybble.Tensor " + self.tensor.type() + ">"; });
 
   module.def("check_device", [](int type, int id) { check_device({static_cast<DLDeviceType>(type), id}); });
+  module.def("synchronize", synchronize, nb::call_guard<nb::gil_scoped_release>(),
+             "Waits for the GPUs in use, and raises any fault that a kernel met there.");
+  module.def(
+      "cuda_stream", [] { return reinterpret_cast<uintptr_t>(cuda_stream()); },
+      "This thread's stream for CUDA tensors other than PyTorch's; 0 is the legacy default stream.");
+  module.def(
+      "set_cuda_stream", [](uintptr_t handle) { set_cuda_stream(reinterpret_cast<void*>(handle)); },
+      "handle"_a, "Sets this thread's stream for CUDA tensors other than PyTorch's.");
+  module.def("from_plain_torch", [](nb::handle object) -> std::optional<HostTensor> {
+    if (std::optional<Tensor> tensor = from_torch(object, true)) return HostTensor{*tensor, Framework::Torch};
+    return std::nullopt;
+  });
   module.def("from_capsule", from_capsule);
   module.def("wrap", wrap, "source"_a, "dtype"_a = nb::none(), "framework"_a = nb::none());
 }

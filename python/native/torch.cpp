@@ -73,13 +73,14 @@ std::optional<Tensor> from_torch(nb::handle object, bool must_own) {
     return std::nullopt;
   }
   if (!torch->is_exact(object, view)) return std::nullopt;
-  return from_dlpack(view, 0, must_own ? owner_of(object) : nullptr);
+  return from_dlpack(view, 0, must_own ? owner_of(object) : nullptr, torch->api);
 }
 
 nb::object to_torch(const Tensor& tensor) {
   bool is_narrow = tensor.dtype().bits() < 8;
   if (!torch_holds(tensor.dtype()) || (is_narrow && !has_pairs(tensor))) return {};
   const Torch* torch = Torch::find();
+  if (!tensor.device().is_cpu() && tensor.device().library == nullptr) return {};  // It is on another stream.
   DLManagedTensorVersioned* exported = to_dlpack(tensor, {.as_pairs = is_narrow});
   if (!torch->api) return call_hook("to_torch", capsule_of(exported));
   void* object = nullptr;

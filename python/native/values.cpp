@@ -31,7 +31,7 @@ std::vector<Value> captured(nb::handle items) {
 
 nb::object tensor_to_python(const Tensor& tensor, Framework framework) {
   nb::object object;
-  if (framework == Framework::NumPy) object = to_numpy(tensor);
+  if (framework == Framework::NumPy && tensor.device().is_cpu()) object = to_numpy(tensor);
   if (framework == Framework::Torch) object = to_torch(tensor);
   if (object) return object;
   object = nb::cast(HostTensor{tensor, framework});

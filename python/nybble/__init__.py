@@ -22,8 +22,11 @@ from ._native import (
     InternalError,
     Quantized,
     Tensor,
+    cuda_stream,
     release_cached_memory,
+    set_cuda_stream,
     set_thread_count,
+    synchronize,
     thread_count,
 )
 from ._quantized import QuantizedType
@@ -50,6 +53,7 @@ __all__ = [
     "TypeVar",
     "checkpoint",
     "compile",
+    "cuda_stream",
     "dtype",
     "dumps",
     "e",
@@ -64,8 +68,10 @@ __all__ = [
     "release_cached_memory",
     "rocroller",
     "save",
+    "set_cuda_stream",
     "set_thread_count",
     "statistics",
+    "synchronize",
     "thread_count",
 ]
 

@@ -48,6 +48,10 @@ LOST_GRADIENT = (
     "ny.torch.differentiable"
 )
 
+# As DLPack numbers them.
+_CUDA_KINDS = (2, 13)
+_LEGACY_STREAM = 1
+
 
 def adapt(value: Any, role: Role) -> object:
     """Something that the extension can convert, in place of a value that it cannot."""
@@ -116,12 +120,16 @@ def _describe(value: object) -> str:
 def _by_protocol(value: Any) -> Tensor:
     try:
         # Asking a device's tensor for a capsule could synchronise or copy.
+        options = {}
         if hasattr(value, "__dlpack_device__"):
-            _native.check_device(*map(int, value.__dlpack_device__()))
+            kind, number = map(int, value.__dlpack_device__())
+            _native.check_device(kind, number)
+            if kind in _CUDA_KINDS:
+                options["stream"] = _native.cuda_stream() or _LEGACY_STREAM
         try:
-            capsule = value.__dlpack__(max_version=(1, 3))
+            capsule = value.__dlpack__(max_version=(1, 3), **options)
         except TypeError:
-            capsule = value.__dlpack__()
+            capsule = value.__dlpack__(**options)
     except CallError:
         raise
     except Exception as error:
@@ -167,8 +175,10 @@ def _from_numpy(value: Any, role: Role) -> object:
 
 
 def _from_torch(torch: Any, tensor: Any, role: Role) -> Tensor:
-    if tensor.device.type != "cpu":
-        raise CallError(f"the tensor is on the device '{tensor.device}', and nybble runs on the CPU")
+    if tensor.device.type not in ("cpu", "cuda"):
+        raise CallError(
+            f"the tensor is on the device '{tensor.device}', and nybble runs on the CPU and on CUDA"
+        )
     if tensor.requires_grad and torch.is_grad_enabled():
         raise CallError(LOST_GRADIENT)
     if torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
@@ -177,10 +187,25 @@ def _from_torch(torch: Any, tensor: Any, role: Role) -> Tensor:
         if tensor.is_conj() or tensor.is_neg():
             raise CallError("a conjugated or negated view cannot be written")
         mark_written(tensor)
-    plain = _by_protocol(tensor.detach().resolve_conj().resolve_neg())
+    resolved = tensor.detach().resolve_conj().resolve_neg()
+    if tensor.device.type == "cuda":
+        return _from_cuda_torch(torch, resolved)
+    plain = _by_protocol(resolved)
     # The integers of 1 to 7 bits are exported as if they had 8.
     dtype = element_dtype(tensor.dtype) if plain.dtype.bits == 8 else None
     return _native.wrap(plain, dtype, Framework.TORCH)
+
+
+def _from_cuda_torch(torch: Any, tensor: Any) -> Tensor:
+    """Only DLPack's C exchange API gives PyTorch's stream and allocator, and it takes only plain tensors."""
+    if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
+        raise CallError("PyTorch's CUDA tensors need PyTorch 2.10 or later")
+    plain = _native.from_plain_torch(tensor.as_subclass(torch.Tensor))
+    if plain is None:
+        raise CallError(
+            f"a CUDA tensor of {tensor.dtype} with this class and layout cannot be exported by DLPack"
+        )
+    return plain
 
 
 def mark_written(tensor: object) -> None:
@@ -237,6 +262,8 @@ def to_jax(tensor: Tensor) -> Any:
     dtype = numpy_dtype(tensor.dtype)
     if dtype is None or tensor.dtype.bits == 6 or jax.dtypes.canonicalize_dtype(dtype) != dtype:
         return tensor
+    if tensor.device != "cpu":
+        return tensor if tensor.dtype.bits == 4 else jax.dlpack.from_dlpack(tensor)
     if tensor.dtype.bits == 4:  # It imports none by DLPack.
         return jax.device_put(tensor.numpy(), _jax_cpu())
     try:

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "api/devices.h"
+
 namespace nybble {
 namespace {
 
@@ -98,6 +100,8 @@ class Copier {
 
 }  // namespace
 
-void copy_elements(const Tensor& from, const Tensor& to) { Copier(from, to).run(); }
+void copy_elements(const Tensor& from, const Tensor& to) {
+  from.device().is_cpu() && to.device().is_cpu() ? Copier(from, to).run() : copy_with_gpu(from, to);
+}
 
 }  // namespace nybble

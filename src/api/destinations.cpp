@@ -32,19 +32,6 @@ bool is_broadcast(const Tensor& tensor) {
   return false;
 }
 
-/// False only if each axis steps over all that the finer ones reach.
-bool may_overlap_itself(const Tensor& tensor) {
-  auto step = [&](size_t axis) { return std::abs(tensor.strides()[axis]); };
-  for (size_t axis = 0; axis < tensor.rank(); axis++) {
-    int64_t reach = 0;
-    for (size_t other = 0; other < tensor.rank(); other++) {
-      if (other != axis && step(other) <= step(axis)) reach += step(other) * (tensor.shape()[other] - 1);
-    }
-    if (tensor.shape()[axis] > 1 && step(axis) <= reach) return true;
-  }
-  return false;
-}
-
 bool may_overlap(const Tensor& a, const Tensor& b) {
   std::span<std::byte> first = a.bytes();
   std::span<std::byte> second = b.bytes();
@@ -61,6 +48,18 @@ bool has_format_of(const Tuple* given, const check::Tuple& quantized) {
 }
 
 }  // namespace
+
+bool may_overlap_itself(const Tensor& tensor) {
+  auto step = [&](size_t axis) { return std::abs(tensor.strides()[axis]); };
+  for (size_t axis = 0; axis < tensor.rank(); axis++) {
+    int64_t reach = 0;
+    for (size_t other = 0; other < tensor.rank(); other++) {
+      if (other != axis && step(other) <= step(axis)) reach += step(other) * (tensor.shape()[other] - 1);
+    }
+    if (tensor.shape()[axis] > 1 && step(axis) <= reach) return true;
+  }
+  return false;
+}
 
 Destinations::Destinations(const Value& out, const check::Instance& instance, const Leaves& arguments,
                            Arena& arena)

@@ -6,6 +6,9 @@
 
 namespace nybble {
 
+/// False only if each axis steps over all that the finer ones reach.
+bool may_overlap_itself(const Tensor& tensor);
+
 /// Generated code writes straight into a tensor of `out` where nothing can go wrong by it. Every other result
 /// goes to new memory, and is copied once all of `out` has been checked. So the call behaves as if it
 /// computed its results and then assigned them in order.
@@ -19,6 +22,10 @@ class Destinations {
   void offer(std::span<runtime::View> results) const;
   /// Takes the results of a call that succeeded, and puts the tensors of `out` in their place.
   void fill(std::span<Tensor> results) const;
+
+  size_t size() const { return slots_.size(); }
+  /// Null for a result that the caller has no place for.
+  const Tensor* tensor(size_t result) const { return slots_[result].tensor; }
 
  private:
   struct Slot {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "cuda/queue.h"
 #include "nybble/data_type.h"
 #include "nybble/error.h"
 
@@ -16,8 +17,11 @@ static_assert(sizeof(DataType) == sizeof(DLDataType));
 
 constexpr DLPackVersion exported_version{1, 3};
 
+bool is_cuda(DLDevice device) {
+  return (device.device_type == kDLCUDA || device.device_type == kDLCUDAManaged) && device.device_id >= 0;
+}
+
 std::string device_name(DLDevice device) {
-  if (device.device_type == kDLCUDA) return fmt::format("cuda:{}", device.device_id);
   if (device.device_type == kDLROCM) return fmt::format("rocm:{}", device.device_id);
   return fmt::format("DLPack type {}, number {}", static_cast<int>(device.device_type), device.device_id);
 }
@@ -81,7 +85,7 @@ struct Export {
     }
     Managed& managed = self->managed;
     managed.dl_tensor = {.data = tensor.element_count() == 0 ? nullptr : tensor.data(),
-                         .device = {kDLCPU, 0},
+                         .device = dlpack_device(tensor.device()),
                          .ndim = static_cast<int32_t>(tensor.rank()),
                          .dtype = {type.code, type.bits, type.lanes},
                          .shape = self->layout.shape.data(),
@@ -100,14 +104,20 @@ struct Export {
 
 }  // namespace
 
-void check_device(DLDevice device) {
-  if (device.device_type == kDLCPU || device.device_type == kDLCUDAHost || device.device_type == kDLROCMHost)
-    return;
-  throw CallError(
-      fmt::format("the tensor is on the device '{}', and nybble runs on the CPU", device_name(device)));
+DLDevice dlpack_device(Device device) {
+  return device.is_cpu() ? DLDevice{kDLCPU, 0} : DLDevice{kDLCUDA, device.cuda};
 }
 
-Tensor from_dlpack(const DLTensor& tensor, uint64_t flags, std::shared_ptr<void> owner) {
+void check_device(DLDevice device) {
+  if (is_cuda(device)) return;
+  if (device.device_type == kDLCPU || device.device_type == kDLCUDAHost || device.device_type == kDLROCMHost)
+    return;
+  throw CallError(fmt::format("the tensor is on the device '{}', and nybble runs on the CPU and on CUDA",
+                              device_name(device)));
+}
+
+Tensor from_dlpack(const DLTensor& tensor, uint64_t flags, std::shared_ptr<void> owner,
+                   const DLPackExchangeAPI* library) {
   check_device(tensor.device);
   DType dtype = element_of(tensor.dtype);
   if (tensor.ndim < 0 || (tensor.ndim > 0 && !tensor.shape))
@@ -119,6 +129,10 @@ Tensor from_dlpack(const DLTensor& tensor, uint64_t flags, std::shared_ptr<void>
 
   Storage storage{.packed = (flags & DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED) == 0,
                   .read_only = (flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0};
+  if (is_cuda(tensor.device)) {
+    storage.device = {tensor.device.device_id, library};
+    if (library == nullptr) owner = cuda::held_while_in_use(storage.device.cuda, std::move(owner));
+  }
   int64_t lanes = tensor.dtype.lanes;
   Layout layout;
   for (size_t axis = 0; axis < rank; axis++)

@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "api/destinations.h"
+#include "api/devices.h"
 #include "api/instance_cache.h"
 #include "api/known.h"
 #include "interpreter/interpreter.h"
@@ -42,7 +43,9 @@ struct Call {
     std::optional<Destinations> destinations;
     if (!out.is_none()) destinations.emplace(out, checked, leaves, arena);
     // A function of compile-time values alone, such as `finfo`, is not worth machine code.
-    if (engine == Engine::Native && (count > 0 || !checked.function->body.nodes.empty())) {
+    const bool has_work = count > 0 || !checked.function->body.nodes.empty();
+    if (has_work && uses_gpu(leaves, destinations)) return run_on_gpu(engine, views, destinations);
+    if (engine == Engine::Native && has_work) {
       if (destinations) destinations->offer(views);
       instance.native().run(leaves.views, views, owners);
     } else {
@@ -54,9 +57,31 @@ struct Call {
     for (size_t i = 0; i < count; i++) {
       results.push_back(tensor_of(instance.result_dtypes()[i], views[i], std::move(owners[i])));
     }
+    return finish(results, destinations);
+  }
+
+  Value run_on_gpu(Engine engine, std::span<runtime::View> views,
+                   const std::optional<Destinations>& destinations) {
+    const graph::Function& function = *instance.checked().function;
+    if (engine == Engine::Interpreter)
+      throw CallError(function.name + "(): the interpreter runs on the CPU; move the tensors there");
+    const CallPlace place = place_call(function, leaves, destinations);
+    const cuda::Queue queue(place.device);
+    const JoinedStreams streams(queue, place.mixes_streams);
+    std::vector<std::shared_ptr<void>> owners(views.size());
+    if (destinations) destinations->offer(views);
+    instance.native().run(queue, place.residences, leaves.views, views, owners);
+    std::vector<Tensor> results;
+    for (size_t i = 0; i < views.size(); i++)
+      results.push_back(tensor_of(instance.result_dtypes()[i], views[i], std::move(owners[i]), place.device));
+    return finish(results, destinations);
+  }
+
+  Value finish(std::span<Tensor> results, const std::optional<Destinations>& destinations) const {
     if (destinations) destinations->fill(results);
     auto next = results.begin();
-    return value_of(checked.result, [&](const check::TensorArgument&) { return std::move(*next++); });
+    return value_of(instance.checked().result,
+                    [&](const check::TensorArgument&) { return std::move(*next++); });
   }
 
   runtime::IeeeMode mode;  // The checker folds constants, so it too needs the default mode.
@@ -145,7 +170,11 @@ Value Kernel::interpret(std::span<const Argument> arguments, const Value& out) c
 std::string Kernel::explain(std::span<const Argument> arguments, std::string_view stage,
                             std::string_view cpu) const {
   Call call(state_->instances, state_->function, arguments);
-  return NativeFunction(call.instance.checked().function, std::string(cpu)).explain(call.leaves.views, stage);
+  const std::shared_ptr<const graph::Function>& function = call.instance.checked().function;
+  if (const std::optional<Target> gpu = gpu_to_explain(*function, call.leaves, cpu))
+    return NativeFunction(function).explain(*gpu, imagine_on_gpu(*function, call.leaves).residences,
+                                            call.leaves.views, stage);
+  return NativeFunction(function, std::string(cpu)).explain(call.leaves.views, stage);
 }
 
 std::vector<Argument> Kernel::example_arguments(int64_t size) const {

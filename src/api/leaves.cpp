@@ -28,18 +28,23 @@ void describe_tensor(const Tensor& tensor, runtime::View& view) {
   view.strides[view.rank++] = 1;
 }
 
-Tensor tensor_of(DType dtype, const runtime::View& view, std::shared_ptr<void> owner) {
+Tensor tensor_of(DType dtype, const runtime::View& view, std::shared_ptr<void> owner, Device device) {
   if (dtype.kind() != DTypeKind::Complex) {
-    return {dtype, view.data, {view.shape, view.rank}, {view.strides, view.rank}, std::move(owner)};
+    return {dtype,
+            view.data,
+            {view.shape, view.rank},
+            {view.strides, view.rank},
+            std::move(owner),
+            {.device = device}};
   }
   size_t rank = view.rank - 1;
   if (view.strides[rank] != 1) {  // The parts lie apart, as they did in a real argument.
-    Tensor parts = tensor_of(dtype == complex64 ? f32 : f64, view, {}).copy();
-    return {dtype, parts.data(), {view.shape, rank}, {}, parts.owner()};
+    Tensor parts = tensor_of(dtype == complex64 ? f32 : f64, view, {}, device).copy();
+    return {dtype, parts.data(), {view.shape, rank}, {}, parts.owner(), {.device = device}};
   }
   std::array<int64_t, runtime::max_rank> strides{};
   for (size_t axis = 0; axis < rank; axis++) strides[axis] = view.strides[axis] / 2;
-  return {dtype, view.data, {view.shape, rank}, {strides.data(), rank}, std::move(owner)};
+  return {dtype, view.data, {view.shape, rank}, {strides.data(), rank}, std::move(owner), {.device = device}};
 }
 
 Leaves::Leaves(std::span<const Argument> arguments, Arena& arena)

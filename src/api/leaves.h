@@ -23,7 +23,7 @@ class Arena : public std::pmr::monotonic_buffer_resource {
 /// A complex tensor is a real one with a last axis of 2.
 void describe_tensor(const Tensor& tensor, runtime::View& view);
 /// The reverse, for an unpacked result.
-Tensor tensor_of(DType dtype, const runtime::View& view, std::shared_ptr<void> owner);
+Tensor tensor_of(DType dtype, const runtime::View& view, std::shared_ptr<void> owner, Device device = {});
 
 /// The leaves are in the order of `check::Instance`. All of it points into the arguments.
 struct Leaves {

@@ -3,12 +3,16 @@
 #include <fmt/format.h>
 #include <pthread.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdlib>
 #include <mutex>
 
 #include "codegen/codegen.h"
+#include "codegen/nvptx.h"
+#include "cuda/call.h"
 #include "nybble/error.h"
+#include "passes/gpu/gpu.h"
 #include "passes/pipeline.h"
 #include "runtime/call.h"
 #include "runtime/float_mode.h"
@@ -58,6 +62,39 @@ struct Variant {
   std::atomic<Variant*> next{nullptr};
 };
 
+/// By the time that a GPU's fault is raised the call's sizes are gone, so their names stand for them.
+std::string describe_late_failure(tile::Failure failure) {
+  std::string& text = failure.message.text;
+  for (const Size& size : failure.message.sizes) {
+    if (const size_t hole = text.find("{}"); hole != std::string::npos)
+      text.replace(hole, 2, size.to_string());
+  }
+  return describe_failure(failure.message, failure.span, {});
+}
+
+/// Its code is the host's part.
+struct GpuVariant : Variant {
+  GpuVariant(const gpu::Programs& programs, cuda::Gpu& gpu, gpu::Residences residences)
+      : Variant(programs.host), gpu(gpu), residences(std::move(residences)) {
+    std::vector<std::string> names;
+    for (const tile::Function& kernel : programs.device.functions) names.push_back(kernel.name);
+    const std::vector<void*> handles = gpu.load(codegen::ptx_text(programs.device), names);
+    for (size_t i = 0; i < handles.size(); ++i)
+      kernels.kernels.push_back({handles[i], programs.device.functions[i].parameters.size()});
+    std::vector<std::string> faults;
+    std::ranges::transform(failures, std::back_inserter(faults), describe_late_failure);
+    kernels.first_fault = gpu.add_faults(faults);
+  }
+
+  const cuda::Gpu& gpu;
+  const gpu::Residences residences;
+  cuda::Kernels kernels{};
+};
+
+[[noreturn]] void refuse_stage(std::string_view stage) {
+  throw CallError(fmt::format("unknown stage '{}'; the stages are graph, plan, tile, llvm and asm", stage));
+}
+
 [[noreturn]] void throw_failure(const graph::Function& function, const Variant& variant,
                                 const runtime::Outcome& outcome) {
   if (outcome.status == runtime::out_of_memory)
@@ -75,6 +112,8 @@ struct NativeFunction::State {
   std::string cpu;
   std::atomic<Variant*> first{nullptr};
   std::vector<std::unique_ptr<Variant>> variants{};
+  std::atomic<Variant*> first_for_gpu{nullptr};
+  std::vector<std::unique_ptr<GpuVariant>> gpu_variants{};
 
   Target target() const {
     const char* chosen = cpu.empty() ? std::getenv("NYBBLE_CPU") : cpu.c_str();
@@ -97,6 +136,19 @@ struct NativeFunction::State {
         lower(*function, call, schedule == nullptr ? machine : codegen::find_target(schedule));
     program.target = machine;
     link.store(variants.emplace_back(std::make_unique<Variant>(program)).get());
+    ++compilation_count;
+    return true;
+  }
+
+  bool extend(std::atomic<Variant*>& link, cuda::Gpu& gpu, const gpu::Residences& residences,
+              std::span<const View> arguments, std::span<const View> results) {
+    const ExampleCall call = example_of(*function, arguments, results);
+    const Target device = codegen::gpu_for_capability(gpu.capability());
+    cuda::require_version(cuda::driver().version, codegen::driver_needed_for(device), "this GPU");
+    const std::scoped_lock lock(compiler_lock());
+    if (link.load() != nullptr) return false;
+    const gpu::Programs programs = gpu::lower(*function, call, residences, codegen::find_target({}), device);
+    link.store(gpu_variants.emplace_back(std::make_unique<GpuVariant>(programs, gpu, residences)).get());
     ++compilation_count;
     return true;
   }
@@ -132,7 +184,40 @@ std::string NativeFunction::explain(std::span<const View> arguments, std::string
   if (stage == "llvm") return codegen::llvm_text(program);
   if (stage == "asm") return codegen::assembly_text(program);
   if (stage.empty()) return plan + "\n" + codegen::assembly_text(program);
-  throw CallError(fmt::format("unknown stage '{}'; the stages are graph, plan, tile, llvm and asm", stage));
+  refuse_stage(stage);
+}
+
+void NativeFunction::run(const cuda::Queue& queue, const gpu::Residences& residences,
+                         std::span<const View> arguments, std::span<View> results,
+                         std::span<std::shared_ptr<void>> owners) {
+  for (std::atomic<Variant*>* link = &state_->first_for_gpu;; link = &link->load()->next) {
+    const bool is_new =
+        link->load() == nullptr && state_->extend(*link, queue.gpu(), residences, arguments, results);
+    const auto& variant = static_cast<const GpuVariant&>(*link->load());
+    if (&variant.gpu != &queue.gpu() || variant.residences != residences) continue;
+    const runtime::Outcome outcome =
+        cuda::call(queue, variant.kernels, reinterpret_cast<runtime::Entry>(variant.code.entry()),
+                   arguments.data(), results, owners);
+    if (outcome.status == 0) return;
+    if (outcome.status != runtime::wrong_size_class) throw_failure(*state_->function, variant, outcome);
+    if (is_new) throw InternalError("a call is not in the size class that was made for it");
+  }
+}
+
+std::string NativeFunction::explain(const Target& gpu, const gpu::Residences& residences,
+                                    std::span<const View> arguments, std::string_view stage) const {
+  if (stage == "graph") return to_string(*state_->function);
+  const ExampleCall call = example_of(*state_->function, arguments, {});
+  const std::scoped_lock lock(compiler_lock());
+  std::string plan;
+  const auto [host, device] =
+      gpu::lower(*state_->function, call, residences, codegen::find_target({}), gpu, &plan);
+  if (stage == "plan") return plan;
+  if (stage == "tile") return to_string(device) + to_string(host);
+  if (stage == "llvm") return codegen::gpu_llvm_text(device);
+  if (stage == "asm") return codegen::ptx_text(device);
+  if (stage.empty()) return plan + "\n" + codegen::ptx_text(device);
+  refuse_stage(stage);
 }
 
 int64_t NativeFunction::compilations() { return compilation_count; }

@@ -12,6 +12,14 @@
 
 namespace nybble {
 
+struct Target;
+namespace cuda {
+class Queue;
+}
+namespace gpu {
+struct Residences;
+}
+
 /// A graph and the machine code made from it so far: one variant for each layout and size class met.
 /// Safe to use from many threads.
 class NativeFunction {
@@ -30,6 +38,13 @@ class NativeFunction {
   /// One stage of compiling for these arguments, whose data is not read: "graph", "plan", "tile", "llvm" or
   /// "asm". An empty stage gives the plan and the assembly. The CPU need not be one that this machine runs.
   std::string explain(std::span<const runtime::View> arguments, std::string_view stage) const;
+
+  /// The same two on a GPU. A call returns once its work is on the queue.
+  void run(const cuda::Queue& queue, const gpu::Residences& residences,
+           std::span<const runtime::View> arguments, std::span<runtime::View> results,
+           std::span<std::shared_ptr<void>> owners);
+  std::string explain(const Target& gpu, const gpu::Residences& residences,
+                      std::span<const runtime::View> arguments, std::string_view stage) const;
 
   /// How many variants the process has compiled.
   static int64_t compilations();

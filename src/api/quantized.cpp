@@ -31,7 +31,8 @@ std::vector<int64_t> copy_of(std::span<const int64_t> numbers) { return {numbers
 
 Tensor view_of(const Tensor& tensor, DType dtype, std::span<const int64_t> shape,
                std::span<const int64_t> strides) {
-  return {dtype, tensor.data(), shape, strides, tensor.owner(), {.read_only = tensor.is_read_only()}};
+  return {dtype,   tensor.data(),  shape,
+          strides, tensor.owner(), {.read_only = tensor.is_read_only(), .device = tensor.device()}};
 }
 
 Tensor with_axes_swapped(const Tensor& tensor, size_t first) {

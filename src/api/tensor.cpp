@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "api/copy.h"
+#include "cuda/queue.h"
 #include "nybble/error.h"
 #include "runtime/buffer.h"
 
@@ -39,9 +40,14 @@ Tensor::Tensor(DType dtype, void* data, std::span<const int64_t> shape, std::spa
   }
 }
 
-Tensor Tensor::empty(DType dtype, std::span<const int64_t> shape, bool packed) {
-  Tensor tensor(dtype, nullptr, shape, {}, {}, {.packed = packed});
+Tensor Tensor::empty(DType dtype, std::span<const int64_t> shape, bool packed, Device device) {
+  Tensor tensor(dtype, nullptr, shape, {}, {}, {.packed = packed, .device = device});
   int64_t bytes = (tensor.element_count() * tensor.element_bits() + 7) / 8;
+  if (!device.is_cpu()) {
+    tensor.owner_ = cuda::Queue(device).allocate(bytes);
+    tensor.data_ = tensor.owner_.get();
+    return tensor;
+  }
   runtime::Buffer buffer = runtime::allocate_buffer(bytes);
   if (!buffer) throw CallError(fmt::format("out of memory: {} takes {} bytes", tensor.type(), bytes));
   // The bits after the last packed element belong to no element, and are exported with the rest.
@@ -79,7 +85,7 @@ std::span<std::byte> Tensor::bytes() const {
 std::string Tensor::type() const { return fmt::format("{}[{}]", dtype_.name(), fmt::join(shape(), ", ")); }
 
 Tensor Tensor::copy(bool packed) const {
-  Tensor result = empty(dtype_, shape(), packed);
+  Tensor result = empty(dtype_, shape(), packed, device());
   copy_elements(*this, result);
   return result;
 }

@@ -54,7 +54,8 @@ int dispatch(int argc, char** argv) {
   add_call_options(explain_command, call);
   explain_command.add_option("--stage", explain_options.stage,
                              "graph, plan, tile, llvm or asm (default: plan and asm)");
-  explain_command.add_option("--target", explain_options.target, "A CPU by its LLVM name, such as x86-64-v3");
+  explain_command.add_option("--target", explain_options.target,
+                             "A CPU by its LLVM name, such as x86-64-v3, or a GPU such as cuda:sm_90");
   explain_command.add_option("--size", explain_options.size, "Without inputs, the value of every free size")
       ->check(CLI::NonNegativeNumber)
       ->capture_default_str();

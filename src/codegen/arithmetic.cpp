@@ -1,6 +1,7 @@
 #include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/PatternMatch.h>
 
+#include "codegen/nvptx_instructions.h"
 #include "codegen/registers.h"
 #include "nybble/error.h"
 
@@ -54,6 +55,7 @@ Value* convert_part(const Registers& registers, Value* value, DType from, DType 
   llvm::IRBuilder<>& ir = registers.ir;
   llvm::Type* type = registers.type_of(to, Registers::lanes_of(value));
   llvm::Type* halves = type->getWithNewType(ir.getHalfTy());
+  if (Value* converted = emit_gpu_convert(ir, value, from, to)) return converted;
   if (from == f16) return ir.CreateFPExt(ir.CreateBitCast(value, halves), type);
   if (to == f16) return ir.CreateBitCast(ir.CreateFPTrunc(value, halves), type);
   if (from.is_float() && to.is_float()) return ir.CreateFPCast(value, type);

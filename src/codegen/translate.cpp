@@ -3,6 +3,7 @@
 #include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/Module.h>
 
+#include "codegen/nvptx_instructions.h"
 #include "codegen/registers.h"
 #include "nybble/error.h"
 
@@ -32,7 +33,11 @@ class Translator {
 
   void run() {
     translate(function_.body);
-    ir_.CreateUnreachable();
+    if (into_.getReturnType()->isVoidTy()) {
+      ir_.CreateRetVoid();
+    } else {
+      ir_.CreateUnreachable();
+    }
   }
 
  private:
@@ -219,6 +224,12 @@ class Translator {
       case Op::Narrow: return narrow(instruction);
       case Op::Any: return {ir_.CreateOrReduce(ir_.CreateOr(parts(instruction.operands[0])))};
       case Op::Offset: return {ir_.CreatePtrAdd(first(), scalar(instruction, 1))};
+      case Op::Place:
+      case Op::Shared:
+      case Op::Permute:
+      case Op::Exchange:
+      case Op::Meet:
+        return each_part(instruction, [&](const Parts& of) { return emit_for_gpu(ir_, instruction, of); });
       case Op::Local: return {emit_local(registers_, instruction.numbers[0])};
       case Op::Read:
       case Op::Load: return emit_load(registers_, instruction.type, first(), scalar(instruction, 1));
@@ -253,6 +264,11 @@ class Translator {
 };
 
 }  // namespace
+
+void translate(const tile::Function& function, const Target& target,
+               const std::vector<llvm::Constant*>& tables, llvm::Function& into) {
+  Translator(function, target, {.tables = tables}, into).run();
+}
 
 void translate(const tile::Program& program, const std::string& symbol, llvm::Module& module) {
   llvm::IRBuilder<> ir(module.getContext());

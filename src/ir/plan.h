@@ -125,6 +125,7 @@ struct Lanes {
   int tail = 1;    // Of the masked vectors that finish it.
   int period = 1;  // Whole vectors that are written out together, after which short rows line up again.
   int rows_together = 1;  // How many short rows a reduction folds at once, by a transposing tree.
+  int threads = 1;        // On a GPU: how many share one sweep.
   bool unrolls_rows = false;
 };
 

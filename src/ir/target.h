@@ -7,7 +7,7 @@ namespace nybble {
 
 /// What the passes know of the processor. They choose by these abilities, never by its name.
 struct Target {
-  enum class Family : uint8_t { X86, Arm };
+  enum class Family : uint8_t { X86, Arm, Cuda };
 
   Family family = Family::X86;
   std::string cpu;       // LLVM's name.
@@ -21,6 +21,10 @@ struct Target {
   bool permutes_bytes = false;  // Looks up tables of 64 and of 128 bytes.
   int registers = 16;
 
+  /// On a GPU, the bits of the narrowest floats that `tile::Op::Convert` takes: see `passes/formats/gpu.h`.
+  int narrowest_float = 32;
+
+  bool is_gpu() const { return family == Family::Cuda; }
   int lanes_of(int element_bytes) const { return vector_bytes / element_bytes; }
 };
 

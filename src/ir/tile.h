@@ -46,12 +46,15 @@ enum class Op : uint8_t {
   AddPairs,   // Products of neighbouring lanes, summed in lanes twice as wide: u8 by i8, which must fit, or
               // i16.
   AddQuads,   // Operand 0, of i32, plus the products of each four lanes of u8 and of i8.
-  Narrow,  // Clamps signed lanes to half their width, as x86 does: each 128 bits of a register come from the
-           // same
-           // 128 bits of two. numbers: the bytes of a register.
-  Any,     // Whether a lane of a bool vector is set.
-  Offset,  // A pointer plus an i64 count of bytes.
-  Read,    // A load from memory that never changes and is always there.
+  Narrow,   // Clamps signed lanes to half their width, as x86 does: each 128 bits of a register come from the
+            // same
+            // 128 bits of two. numbers: the bytes of a register.
+  Any,      // Whether a lane of a bool vector is set.
+  Offset,   // A pointer plus an i64 count of bytes.
+  Place,    // GPU. numbers: 0 for the thread's number in its block, 1 for the block's in the grid.
+  Shared,   // GPU: the address of the block's shared memory, aligned to 16.
+  Permute,  // GPU: byte i of a u32 is the one of operands 0 and 1 that nibble i of operand 2 names, below 8.
+  Read,     // A load from memory that never changes and is always there.
 
   // In order. A count is an i64 in [0, lanes]; lanes from it on touch no memory, and load as anything.
   Local,     // numbers[0] bytes of stack, aligned to 64.
@@ -63,6 +66,8 @@ enum class Op : uint8_t {
   Prefetch,  // pointer, which need not be valid
   Poll,      // pointer: a load of what another thread may change.
   Call,      // pointer to a C function, arguments
+  Exchange,  // GPU: a u32 of the thread in the warp whose number differs by xor numbers[0]. All must come.
+  Meet,      // GPU: a barrier, which waits for every thread of the block.
   For,       // begin, end; numbers: the step. Its value is the counter, and its one block the body.
   While,     // Two blocks: the test, which leaves its answer in the operand, a bool; and the body.
   If,        // condition; two blocks.

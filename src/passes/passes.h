@@ -13,6 +13,13 @@
 
 namespace nybble {
 
+namespace emit {
+class Frame;
+}
+namespace tile {
+struct Value;
+}
+
 /// How one tensor of the example call lies in memory.
 struct Layout {
   std::vector<int64_t> shape;
@@ -33,6 +40,8 @@ struct Planning {
   plan::Plan plan;
   SizeClasses classes;
   Size threads = Size::variable("threads");
+  /// If set, it is offered each kernel. Where it emits the host's part, it gives the status of that.
+  std::function<tile::Value(emit::Frame& host, const plan::Kernel&)> launch{};
 };
 
 /// Moves the entry checks into the plan, and solves them for as few sizes as it can, so that equal extents
@@ -46,6 +55,8 @@ void make_plan(Planning& planning);
 
 /// Turns a reduction with too few rows to share among threads into one over chunks, and one of their results.
 void split_long_reductions(Planning& planning);
+/// Makes `stage` reduce each chunk, and gives the stage that combines the chunks.
+plan::Stage split_into_chunks(plan::Plan& plan, plan::Stage& stage);
 
 /// Where a stage reads one tensor across its rows, has it read a copy, which fusion then keeps to a few rows.
 void copy_transposed(Planning& planning);

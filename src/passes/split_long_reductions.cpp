@@ -21,8 +21,9 @@ bool needs_split(SizeClasses& classes, const plan::Kernel& kernel) {
          classes.at_most(count_of(kernel.rows), enough_rows - 1);
 }
 
-/// Makes `stage` reduce each chunk, and gives the stage that combines the chunks.
-Stage split(plan::Plan& plan, Stage& stage) {
+}  // namespace
+
+Stage split_into_chunks(plan::Plan& plan, Stage& stage) {
   const auto place = stage.find_axis(stage.swept.value()) - stage.axes.data();
   const Axis whole = stage.axes[place];
   const Size chunks = ceil_div(whole.extent, reduction_chunk);
@@ -54,14 +55,12 @@ Stage split(plan::Plan& plan, Stage& stage) {
   return total;
 }
 
-}  // namespace
-
 void split_long_reductions(Planning& planning) {
   plan::for_each_block(planning.plan.body, [&](plan::Block& block) {
     for (auto step = block.begin(); step != block.end(); ++step) {
       auto* kernel = std::get_if<plan::Kernel>(&step->action);
       if (kernel == nullptr || !needs_split(planning.classes, *kernel)) continue;
-      Stage total = split(planning.plan, kernel->stages[0]);
+      Stage total = split_into_chunks(planning.plan, kernel->stages[0]);
       *kernel = plan::kernel_of(kernel->stages[0]);
       kernel->stays_apart = true;
       step = block.insert(step + 1, {plan::kernel_of(std::move(total))});

@@ -75,7 +75,7 @@ def test_handles_move_but_do_not_compute():
 @pytest.mark.parametrize(
     ("description", "message"),
     [
-        ({"shape": (2,), "device": (2, 1)}, "cuda:1"),
+        ({"shape": (2,), "device": (10, 1)}, "rocm:1"),
         ({"shape": (2,), "dtype": (99, 32, 1)}, "99"),
         ({"shape": (2,), "dtype": (2, 32, 0)}, "lane"),
         ({"shape": (2,), "version": (2, 0)}, "DLPack 2.0"),

@@ -240,7 +240,8 @@ Value load(Frame& frame, const Vector& vector, const plan::Access& access) {
 
   const Size start = at_first(vector, position);
   if (is_uniform(*pattern)) return scalar(start);
-  const bool is_padded = buffer.storage == plan::Storage::Scratch && std::ranges::min(*pattern) == 0;
+  const bool is_padded =
+      !frame.target.is_gpu() && buffer.storage == plan::Storage::Scratch && std::ranges::min(*pattern) == 0;
   const Value count = is_padded ? Value{} : vector.count;
   if (is_run(*pattern)) {
     return frame.builder.load({buffer.dtype, vector.lanes}, frame.address(access.buffer, start), count);

@@ -21,7 +21,8 @@ class Host final : public Frame {
  public:
   Host(const Planning& planning, tile::Program& program)
       : Frame(planning.plan, planning.target, planning.plan.name, {handle, handle, handle}),
-        program_(program) {}
+        program_(program),
+        launch_(planning.launch) {}
 
   void emit() {
     for (const plan::Input& input : plan.inputs) bind(input.variable, read(input));
@@ -51,6 +52,7 @@ class Host final : public Frame {
   }
 
   void operator()(const plan::Kernel& kernel) {
+    if (const Value outcome = launch_ ? launch_(*this, kernel) : Value{}) return stop_on(outcome);
     if (!kernel.tiling) {
       for (const plan::Stage& stage : kernel.stages) Body(*this, stage).at({});
       stop_after(kernel, status.get());
@@ -200,6 +202,7 @@ class Host final : public Frame {
   }
 
   tile::Program& program_;
+  const decltype(Planning::launch)& launch_;
   std::map<BufferId, tile::Variable> cells_;
 };
 

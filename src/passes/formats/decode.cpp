@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "passes/formats/formats.h"
+#include "passes/formats/gpu.h"
 #include "passes/formats/lookup.h"
 
 namespace nybble::formats {
@@ -83,6 +84,7 @@ Value decode(const Target& target, Value code) {
   const FloatFormat& format = code.dtype().format();
   const Value bits = code.as(unsigned_like(code.dtype()));
   if (code.dtype() == bf16 && code.type().bytes() >= target.vector_bytes) return above_zeros(bits).as(f32);
+  if (const Value decoded = decode_on_gpu(target, code)) return decoded;
   if (is_truncated_f32(format)) return (bits.convert(u32) << (23 - format.mantissa_bits)).as(f32);
   if (const Value decoded = decode_by_tables(target, code)) return decoded;
   if (target.converts_f16 && fits_f16_fields(format)) return through_f16(format, bits);

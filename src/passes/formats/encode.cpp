@@ -3,6 +3,7 @@
 
 #include "formats/scalar.h"
 #include "passes/formats/formats.h"
+#include "passes/formats/gpu.h"
 #include "passes/formats/narrowing.h"
 
 namespace nybble::formats {
@@ -236,6 +237,7 @@ Value encode(const Request& request, Value source) {
       return request.mode.saturate ? min(max(source, -format.max_value()), format.max_value()) : source;
     };
     if (to.is_native()) return clamped().convert(to);
+    if (const Value code = encode_on_gpu(request, source)) return code;
     if (source.dtype() == f32 && is_truncated_f32(format)) return encode_by_carry(request, clamped());
     if (source.dtype() == f32 && to == f16 && request.target.converts_f16) {
       return select(differ(source, source), std::nan(""), clamped()).convert(f16);

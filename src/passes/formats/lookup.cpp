@@ -4,6 +4,7 @@
 
 #include "formats/scalar.h"
 #include "passes/formats/formats.h"
+#include "passes/formats/gpu.h"
 
 namespace nybble::formats {
 namespace {
@@ -101,6 +102,7 @@ std::vector<int64_t> high_half_order(int width) {
 
 Value look_up(const Target& target, const Table& table, Value index) {
   if (!index.dtype().is_native()) index = index.as(u8);
+  if (target.is_gpu()) return look_up_on_gpu(table, index);
   if (permutes_words(target, table)) return look_up_words(target, table, index.convert(u32)).as(table.dtype);
   const DType bits = unsigned_like(table.dtype);
   Value result = index.builder->constant({bits}, 0);
@@ -111,6 +113,7 @@ Value look_up(const Target& target, const Table& table, Value index) {
 }
 
 Value look_up_nibbles(const Target& target, const Table& table, Value address, int lanes) {
+  if (target.is_gpu()) return look_up_nibbles_on_gpu(table, address, lanes);
   tile::Builder& builder = *address.builder;
   if (!permutes_words(target, table)) {
     const Value pairs = builder.load({u8, lanes / 2}, address).convert(u16);
