@@ -36,7 +36,7 @@ gpu: build
 
 gpu-present: export NYBBLE_TEST_GPU = 1
 gpu-present: .venv/installed-test
-	NYBBLE_TEST_SEEDS=500 NYBBLE_TEST_ALL_PTX=1 $(BIN)/python -m pytest tests/python/test_cuda_*.py
+	NYBBLE_TEST_SEEDS=500 $(BIN)/python -m pytest tests/python/test_cuda_*.py
 	if command -v compute-sanitizer; then for tool in memcheck racecheck synccheck; do compute-sanitizer --tool $$tool \
 		--error-exitcode 1 $(BIN)/python -m pytest tests/python/test_cuda_kernels.py || exit 1; done; fi
 	$(BIN)/python -m bench --sections gpu --peers

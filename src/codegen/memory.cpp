@@ -90,7 +90,7 @@ class Memory {
   /// products then read the whole vector, and fault past the end of a tensor. The fence emits no code.
   Value* kept_apart(Value* loaded) const {
     const int floats = width_ * type_.dtype.bytes() / 4;
-    if (floats == 0) return loaded;
+    if (floats == 0 || registers_.target.is_gpu()) return loaded;
     llvm::Type* fenced = registers_.type_of(f32, floats);
     return ir_.CreateBitCast(ir_.CreateArithmeticFence(ir_.CreateBitCast(loaded, fenced), fenced),
                              part_type_);

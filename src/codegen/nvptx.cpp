@@ -11,6 +11,7 @@
 #include <llvm/IR/Verifier.h>
 #include <llvm/InitializePasses.h>
 #include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/CommandLine.h>
 #include <llvm/Support/NVPTXAddrSpace.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
@@ -60,6 +61,10 @@ std::unique_ptr<llvm::TargetMachine> make_gpu_machine(const Target& target) {
     LLVMInitializeNVPTXTargetMC();
     LLVMInitializeNVPTXAsmPrinter();
     llvm::initializeScalarEvolutionWrapperPassPass(*llvm::PassRegistry::getPassRegistry());
+    // Accesses are already as wide as they may be. It would round some up, to read past the end of a tensor.
+    llvm::cl::getRegisteredOptions()
+        .lookup("disable-nvptx-load-store-vectorizer")
+        ->addOccurrence(0, "", "true");
     std::string error;
     return llvm::TargetRegistry::lookupTarget(triple, error);
   }();

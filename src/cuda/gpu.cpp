@@ -109,9 +109,9 @@ void Gpu::raise_fault() {
 
 void Gpu::release_after(void* stream, std::shared_ptr<void> owner) {
   const Scope scope(*this);
-  void* event = record_event(stream);
+  void* event = is_capturing(stream) ? nullptr : record_event(stream);
   const std::scoped_lock lock(mutex_);
-  releases_.push_back({event, std::move(owner)});
+  releases_.push_back({stream, event, std::move(owner)});
 }
 
 void Gpu::release_finished() {
@@ -120,10 +120,14 @@ void Gpu::release_finished() {
   const std::scoped_lock lock(mutex_);
   if (releases_.empty()) return;
   const Scope scope(*this);
-  while (!releases_.empty() && driver().cuEventQuery(releases_.front().event) != error_not_ready) {
-    driver().cuEventDestroy(releases_.front().event);
-    finished.push_back(std::move(releases_.front().owner));
-    releases_.pop_front();
+  for (; !releases_.empty(); releases_.pop_front()) {
+    auto& [stream, event, owner] = releases_.front();
+    const bool was_captured = event == nullptr;
+    if (was_captured && is_capturing(stream)) return;
+    if (was_captured) event = record_event(stream);
+    if (driver().cuEventQuery(event) == error_not_ready) return;
+    driver().cuEventDestroy(event);
+    finished.push_back(std::move(owner));
   }
 }
 
@@ -132,6 +136,12 @@ void Gpu::synchronize() {
   check(driver().cuCtxSynchronize(), "finish its work");
   release_finished();
   raise_fault();
+}
+
+bool is_capturing(void* stream) {
+  int status = capture_status_none;
+  check(driver().cuStreamIsCapturing(stream, &status), "ask about the stream");
+  return status != capture_status_none;
 }
 
 void* record_event(void* stream) {

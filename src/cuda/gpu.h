@@ -58,7 +58,8 @@ class Gpu {
   explicit Gpu(int number);
 
   struct Release {
-    void* event;
+    void* stream;
+    void* event;  // Null while the stream is being captured, since a graph would take the event for its own.
     std::shared_ptr<void> owner;
   };
 
@@ -75,7 +76,8 @@ class Gpu {
   std::deque<Release> releases_;
 };
 
-/// An event that is recorded on the stream. It needs a `Gpu::Scope`.
+// These need a `Gpu::Scope`.
+bool is_capturing(void* stream);
 void* record_event(void* stream);
 
 }  // namespace nybble::cuda

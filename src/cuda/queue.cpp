@@ -23,6 +23,22 @@ bool is_same_stream(void* a, void* b) {
                               detail.empty() ? "" : ". ", detail));
 }
 
+struct ReturnToPool {
+  Gpu* gpu;
+  void* stream;
+  bool is_of_a_graph;
+
+  void operator()(void* memory) const {
+    try {
+      const Gpu::Scope scope(*gpu);
+      // A graph may free only what a graph allocated.
+      if (!is_of_a_graph && is_capturing(stream)) return gpu->release_after(stream, {memory, *this});
+      driver().cuMemFreeAsync(address_of(memory), stream);
+    } catch (const CallError&) {  // NOLINT(bugprone-empty-catch): the driver has shut down, and freed it.
+    }
+  }
+};
+
 }  // namespace
 
 void*& own_stream() {
@@ -35,12 +51,6 @@ Queue::Queue(Device device)
   if (device.library != nullptr && device.library->current_work_stream(kDLCUDA, device.cuda, &stream_) != 0)
     throw CallError("the tensors' library could not name its stream on " + device.name());
   gpu_.release_finished();
-}
-
-bool Queue::is_capturing() const {
-  int status = capture_status_none;
-  check(driver().cuStreamIsCapturing(stream_, &status), "ask about the stream");
-  return status != capture_status_none;
 }
 
 std::shared_ptr<void> Queue::allocate_from_library(int64_t bytes) const {
@@ -68,14 +78,7 @@ std::shared_ptr<void> Queue::allocate(int64_t bytes) const {
   const Result result = driver().cuMemAllocAsync(&address, bytes, stream_);
   if (result == error_out_of_memory) refuse_memory(device_, bytes, {});
   check(result, "allocate memory");
-  return {
-      reinterpret_cast<void*>(address), [&gpu = gpu_, stream = stream_](void* memory) {
-        try {
-          const Gpu::Scope scope(gpu);
-          driver().cuMemFreeAsync(address_of(memory), stream);
-        } catch (const CallError&) {  // NOLINT(bugprone-empty-catch): the driver has shut down, and freed it.
-        }
-      }};
+  return {reinterpret_cast<void*>(address), ReturnToPool{&gpu_, stream_, is_capturing()}};
 }
 
 void Queue::copy(void* to, const void* from, int64_t bytes) const {

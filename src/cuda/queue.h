@@ -20,7 +20,7 @@ class Queue {
 
   Gpu& gpu() const { return gpu_; }
   void* stream() const { return stream_; }
-  bool is_capturing() const;
+  bool is_capturing() const { return cuda::is_capturing(stream_); }
 
   /// Its address is the pointer, aligned to 16 and never null. It may be dropped while work that uses it is
   /// still on this stream.

@@ -61,6 +61,14 @@ uint64_t on_floats(const Instruction& instruction, const Sources& sources) {
   }
 }
 
+/// From sm_100, the first term of a sum in f32, or the two factors, may have 16 bits.
+Sources widened(const Instruction& instruction, Sources sources) {
+  if (instruction.type.bits != 32 || instruction.source.kind != Type::Float) refuse();
+  for (size_t i = 0; i < (instruction.code == Code::Fma ? 2 : 1); ++i)
+    sources[i] = encode(instruction.type, decode(instruction.source, sources[i]));
+  return sources;
+}
+
 uint64_t product(const Instruction& instruction, uint64_t a, uint64_t b) {
   if (!instruction.has(Flag::Hi)) return a * b;
   if (instruction.type.kind != Type::Signed)
@@ -136,6 +144,8 @@ uint64_t compute(const Instruction& instruction, const Sources& sources) {
   const Type type = instruction.type;
   if (instruction.code == Code::Selp) return (sources[2] & 1) != 0 ? sources[0] : sources[1];
   if (instruction.code == Code::Cvt) return convert(instruction, sources);
+  if (instruction.source.bits != 0)
+    return on_floats<float, uint32_t>(instruction, widened(instruction, sources));
   if (type.kind != Type::Float) return on_integers(instruction, sources);
   if (type.bits == 32) return on_floats<float, uint32_t>(instruction, sources);
   if (type.bits == 64) return on_floats<double, uint64_t>(instruction, sources);

@@ -71,6 +71,7 @@ struct Stream {
 struct Event {
   Stream* stream = nullptr;
   uint64_t position = 0;
+  Graph* capture = nullptr;
 };
 
 /// A context is its device's default stream.
@@ -323,8 +324,7 @@ int cuStreamIsCapturing(Stream* stream, int* status) {
 int cuStreamWaitEvent(Stream* handle, Event* event, unsigned /*flags*/) {
   return call([&] {
     Stream& stream = stream_of(handle);
-    require(stream.capture == event->stream->capture, capture_unsupported,
-            "an event from outside the capture");
+    require(stream.capture == event->capture, capture_unsupported, "an event from outside the capture");
     stream.add([recorded = *event] { recorded.stream->run_to(recorded.position); });
   });
 }
@@ -337,13 +337,14 @@ int cuEventCreate(Event** event, unsigned /*flags*/) {
 }
 
 int cuEventRecord(Event* event, Stream* stream) {
-  return call([&] { *event = {&stream_of(stream), stream_of(stream).end()}; });
+  return call([&] { *event = {&stream_of(stream), stream_of(stream).end(), stream_of(stream).capture}; });
 }
 
 int cuEventQuery(Event* event) {
   return call([&] {
     require_no_strict_capture();
-    require(event->stream->capture == nullptr, capture_unsupported, "an event of a capture");
+    if (event->capture != nullptr)
+      event->capture->emplace_back([] { throw Fault("a query spoilt the capture"); });
     require(event->stream->finished >= event->position, not_ready, "device not ready");
   });
 }

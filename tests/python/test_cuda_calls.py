@@ -102,9 +102,10 @@ def test_a_quantiser_is_one_launch_and_a_new_size_compiles_nothing():
 def test_a_graph_replays_a_call_that_was_first_made_in_its_capture():
     stream, cuda = driver().stream(), driver()
     ny.set_cuda_stream(stream)
-    x, out = moved((X, X), "cuda")
+    x, out, dropped = *moved((X, X), "cuda"), [moved(X, "cuda"), ny.Tensor(Foreign(X))]
     kernel = kernel_of("x, k", "x * k / x.sum()")
     cuda("cuStreamBeginCapture_v2", stream, 0)
+    dropped.clear()
     kernel(x, 3.0, out=out)
     with pytest.raises(ny.CallError, match="while a CUDA graph is captured"):
         kernel_of("x", "x if x[0, 0] > 0 else -x")(x)

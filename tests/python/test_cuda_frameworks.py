@@ -36,6 +36,20 @@ def test_a_torch_graph(torch):
     assert torch.equal(found.cpu(), ny.fake_quantize(x.cpu(), "nvfp4"))
 
 
+def test_layers_and_gradients(torch):
+    from nybble.torch import Linear, fake_quantize
+
+    layer, found = Linear.from_linear(torch.nn.Linear(256, 96), "mxfp4"), []
+    x = torch.randn(5, 256)
+    for device in ("cpu", "cuda"):
+        given = x.to(device, copy=True).requires_grad_()
+        result = layer.to(device)(fake_quantize(given, "mxfp8"))
+        result.square().sum().backward()
+        assert result.device.type == device
+        found.append((result.detach().cpu(), given.grad.cpu()))
+    torch.testing.assert_close(*found, rtol=1e-4, atol=1e-4)
+
+
 def test_jax_arrays():
     jax = pytest.importorskip("jax")
     if jax.default_backend() != "gpu":

@@ -155,6 +155,28 @@ def test_repacked_weights_times_a_vector():
     assert_within_bound(moved(found, "cpu"), values_of(x), values_of(w).T)
 
 
+@pytest.mark.parametrize("format", ["mxfp4", "nvfp4"])
+def test_the_kernels_of_a_torch_layer(format):
+    """PyTorch's own CUDA tensors need a GPU, so this gives the layer's buffers to its kernels."""
+    torch = pytest.importorskip("torch")
+    from nybble.torch import Linear, _forward, _input_gradient
+
+    layer = Linear.from_linear(torch.nn.Linear(96, 40), format)
+    parts = [
+        None if each is None else each.numpy() for each in (layer.qdata, layer.scale, layer.per_tensor_scale)
+    ]
+    x, gradient, bias, weights = (
+        gaussian(2, 3, 96),
+        gaussian(6, 40),
+        gaussian(40),
+        layer.weight.double().numpy(),
+    )
+    found = _forward(*moved((x, bias, *parts), "cuda"), format)
+    assert_within_bound(moved(found, "cpu"), values_of(x), weights.T, bias)
+    found = _input_gradient(*moved((gradient, np.empty((96, 0)), *parts), "cuda"), format)
+    assert_within_bound(moved(found, "cpu"), values_of(gradient), weights)
+
+
 def test_control_flow_and_updates():
     source = """
 import nybble as ny

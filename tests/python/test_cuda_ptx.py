@@ -1,9 +1,5 @@
-"""The PTX of the standard library: what it holds, and that NVIDIA's assembler takes it with no spills.
+"""The PTX of the standard library: what it holds, and that NVIDIA's assembler takes it with no spills."""
 
-Each function meets one architecture, in turn, unless NYBBLE_TEST_ALL_PTX=1 asks for all.
-"""
-
-import os
 import re
 import shutil
 import subprocess
@@ -104,8 +100,6 @@ def assemble(texts, architecture, folder):
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_the_standard_library_assembles_with_no_spills(architecture, tmp_path):
     calls = [(name, arguments) for name in NAMES for arguments in calls_of(name)]
-    if os.environ.get("NYBBLE_TEST_ALL_PTX") != "1":
-        calls = calls[ARCHITECTURES.index(architecture) :: len(ARCHITECTURES)]
     texts = {
         f"{name}{i}": ptx_of(getattr(ny, name), *arguments, architecture=architecture)
         for i, (name, arguments) in enumerate(calls)
