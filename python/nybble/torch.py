@@ -22,27 +22,44 @@ _LAYER = compile(
 import nybble as ny
 
 
-def weights(qdata, scale, tensor_scale, format, depth):
-    format = format if isinstance(format, str) else ny.block_format(*format)
-    described = ny.block_format(format)
-    if described.element.bits > 8:
-        qdata = ny.bitcast(qdata, described.element)
-    return ny.Quantized(qdata, ny.bitcast(scale, described.scale), format, tensor_scale, (len(qdata), depth))
+def described(format):
+    return ny.block_format(format) if isinstance(format, str) else ny.block_format(*format)
 
 
-def forward(x, bias, qdata, scale, tensor_scale, format):
-    return ny.linear(x, weights(qdata, scale, tensor_scale, format, x.shape[-1]), bias, x.dtype)
+def typed(qdata, scale, format):
+    element = format.element
+    return ny.bitcast(qdata, element) if element.bits > 8 else qdata, ny.bitcast(scale, format.scale)
 
 
-def input_gradient(gradient, extent, qdata, scale, tensor_scale, format):
-    w = weights(qdata, scale, tensor_scale, format, extent.shape[0])
+def repacked(qdata, scale, tensor_scale, format, rows, depth):
+    format = described(format)
+    q = ny.repack(ny.Quantized(*typed(qdata, scale, format), format, tensor_scale, (rows, depth)))
+    return q.qdata, q.scale
+
+
+def weights(qdata, scale, tensor_scale, format, rows, depth):
+    # The zeros give only the type, and are never computed.
+    format = described(format)
+    qdata, scale = typed(qdata, scale, format)
+    blank = ny.repack(ny.quantize(ny.zeros((rows, depth), ny.f32), format))
+    return blank._replace(qdata=qdata, scale=scale, per_tensor_scale=tensor_scale)
+
+
+def forward(x, bias, qdata, scale, tensor_scale, format, rows):
+    return ny.linear(x, weights(qdata, scale, tensor_scale, format, rows, x.shape[-1]), bias, x.dtype)
+
+
+def input_gradient(gradient, qdata, scale, tensor_scale, format, depth):
+    w = weights(qdata, scale, tensor_scale, format, gradient.shape[-1], depth)
     return ny.matmul(gradient, w, dtype=gradient.dtype)
 """,
     "<ny.torch>",
 )
 _forward, _input_gradient = _LAYER.forward, _LAYER.input_gradient
+_rows_of = library_kernel("_rows_of")
 _quantize, _dequantize, _fake_quantize = map(library_kernel, ("quantize", "dequantize", "fake_quantize"))
 
+_BUFFERS = ("qdata", "scale", "per_tensor_scale")
 _INTEGERS = {2: torch.int16, 4: torch.int32}
 
 
@@ -119,23 +136,22 @@ def fake_quantize(x: torch.Tensor, format: Any, **options: Any) -> torch.Tensor:
 
 class _PackedProduct(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, x: torch.Tensor, bias: Any, format: Any, *buffers: Any) -> Any:
+    def forward(context: Any, x: torch.Tensor, bias: Any, format: Any, rows: int, *buffers: Any) -> Any:
         context.save_for_backward(*buffers)
         context.format, context.depth = format, x.shape[-1]
-        return _forward(x, bias, *buffers, format)
+        return _forward(x, bias, *buffers, format, rows)
 
     @staticmethod
     def backward(context: Any, gradient: torch.Tensor) -> Any:
         for_x = for_bias = None
         if context.needs_input_grad[0]:
-            extent = gradient.new_empty((context.depth, 0))
-            for_x = _input_gradient(gradient, extent, *context.saved_tensors, context.format)
+            for_x = _input_gradient(gradient, *context.saved_tensors, context.format, context.depth)
         if context.needs_input_grad[1]:
             for_bias = gradient.reshape(-1, gradient.shape[-1]).sum(0)
-        return for_x, for_bias, None, None, None, None
+        return for_x, for_bias, None, None, None, None, None
 
 
-def _buffer(part: Any, device: Any) -> torch.Tensor:
+def _buffer(part: Any, device: Any = None) -> torch.Tensor:
     """Bytes for what is narrow or that torch lacks, which every device and file can hold."""
     tensor = Tensor(part) if not isinstance(part, torch.Tensor) else None
     if tensor is not None:
@@ -198,8 +214,9 @@ class Linear(nn.Module):
         # A plain tuple pickles, where the class of a format's record would not.
         self._format = weights.format if isinstance(weights.format, str) else tuple(weights.format)
         self._dtype = dtype or torch.get_default_dtype()
-        for name in ("qdata", "scale", "per_tensor_scale"):
-            part = getattr(weights, name)
+        tensor_scale = weights.per_tensor_scale
+        parts = *self._repacked(weights.qdata, weights.scale, tensor_scale), tensor_scale
+        for name, part in zip(_BUFFERS, parts, strict=True):
             self.register_buffer(name, None if part is None else _buffer(part, device))
         self.register_parameter("bias", bias if isinstance(bias, nn.Parameter | None) else nn.Parameter(bias))
 
@@ -211,23 +228,34 @@ class Linear(nn.Module):
         parts = buffers["qdata"], buffers["scale"], buffers["per_tensor_scale"]
         result: torch.Tensor
         if torch.is_grad_enabled() and (x.requires_grad or (bias is not None and bias.requires_grad)):
-            result = _PackedProduct.apply(x, bias, self._format, *parts)
+            result = _PackedProduct.apply(x, bias, self._format, self.out_features, *parts)
         else:
-            result = _forward(x, bias, *parts, self._format)
+            result = _forward(x, bias, *parts, self._format, self.out_features)
         return result
+
+    def _repacked(self, qdata: Any, scale: Any, tensor_scale: Any) -> list[torch.Tensor]:
+        shape = self.out_features, self.in_features
+        return [_buffer(part) for part in _LAYER.repacked(qdata, scale, tensor_scale, self._format, *shape)]
+
+    def _weights(self) -> Any:
+        parts = self.qdata, self.scale, self.per_tensor_scale
+        return _LAYER.weights(*parts, self._format, self.out_features, self.in_features)
+
+    def _portable(self) -> dict[str, torch.Tensor]:
+        """The buffers are repacked, in a layout that a later release may not read. These are not."""
+        return dict(zip(_BUFFERS, map(_buffer, _rows_of(self._weights())), strict=False))
 
     @property
     def quantized(self) -> Quantized:
         """A copy of the weights."""
-        found: Quantized = _LAYER.weights(
-            self.qdata, self.scale, self.per_tensor_scale, self._format, self.in_features
-        )
-        return found
+        held = self._weights()
+        qdata, scale = _rows_of(held)
+        return Quantized(qdata, scale, held.format, held.per_tensor_scale, held.shape)
 
     @property
     def weight(self) -> torch.Tensor:
         """The weights, decoded anew, for code that reads a layer's `weight` in place of calling it."""
-        decoded: torch.Tensor = _dequantize(self.quantized, self._dtype)
+        decoded: torch.Tensor = _dequantize(self._weights(), self._dtype)
         return decoded
 
     def extra_repr(self) -> str:
@@ -247,7 +275,28 @@ class Linear(nn.Module):
             raise Error(
                 f"the weights of '{prefix[:-1]}' were saved in {format}, and the layer is {self.format}"
             )
+        keys = [prefix + name for name in _BUFFERS]
+        if keys[0] in state or keys[1] in state:
+            parts = [state.get(key) for key in keys]
+            if parts[0] is None or parts[1] is None:
+                raise Error(f"the weights of '{prefix[:-1]}' need both qdata and scale")
+            try:
+                state = {**state, **dict(zip(keys, self._repacked(*parts), strict=False))}
+            except CallError as error:
+                raise Error(f"the weights of '{prefix[:-1]}' do not fit the layer: {error}") from None
         super()._load_from_state_dict(state, prefix, *rest)
+
+    def _save_to_state_dict(self, state: Any, prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(state, prefix, keep_vars)  # type: ignore[no-untyped-call]
+        state.update({prefix + name: part for name, part in self._portable().items()})
+
+    def __getstate__(self) -> dict[str, Any]:
+        state: dict[str, Any] = super().__getstate__()  # type: ignore[no-untyped-call]
+        return state | {"_buffers": self._buffers | self._portable()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        self.qdata, self.scale = self._repacked(self.qdata, self.scale, self.per_tensor_scale)
 
     def _apply(self, fn: Callable[[torch.Tensor], torch.Tensor], recurse: bool = True) -> "Linear":
         """`.to(torch.bfloat16)` and its kin must move the scales without rounding them."""

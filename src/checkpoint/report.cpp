@@ -95,7 +95,7 @@ std::vector<std::string> summary_of(const Comparison& comparison) {
   const std::string all = counted(comparison.tensors.size(), "tensor");
   std::vector<std::string> lines{
       failed == 0
-          ? fmt::format("They agree: {} within {:g} dB, {} of them exact.", all, comparison.threshold, exact)
+          ? fmt::format("They agree: {} at {:g} dB or better, {} of them exact.", all, comparison.threshold, exact)
           : fmt::format("They disagree: {} of {} failed, at a threshold of {:g} dB.", failed, all,
                         comparison.threshold)};
   if (comparison.deviation.worst > 0)

@@ -50,7 +50,7 @@ std::string name_text(std::string_view name) { return escaped(printable(name)); 
 
 /// A plot's area, with x from 0 to 1 and y in the data's units.
 struct Frame {
-  static constexpr double left = 48, top = 10, bottom = 36, right = 12;
+  static constexpr double left = 60, top = 10, bottom = 36, right = 12;
 
   double width;
   double height;
@@ -206,7 +206,7 @@ std::string Comparison::html() const {
     page +=
         "\n<h2>Code use</h2><p class=\"note\">The share of the elements that have each value, before "
         "scaling. "
-        "A pile at both ends means clipping; one at zero, scales that are too large.</p><div "
+        "A spike in the outermost bars means clipping, and one at zero that the scales are too large.</p><div "
         "class=\"plots\">";
     for (const CodeUse& use : code_use) page += code_plot(use);
     page += "</div>";

@@ -94,7 +94,7 @@ def test_the_scale_rule_is_named(plain, tmp_path, format):
 def test_the_threshold_sets_the_exit_status(tmp_path):
     llama = write_llama(tmp_path / "llama")
     convert(llama, tmp_path / "out", "mxfp4")
-    assert "They agree: 10 tensors within 12 dB, 3 of them exact" in nybble(
+    assert "They agree: 10 tensors at 12 dB or better, 3 of them exact" in nybble(
         "compare", llama, tmp_path / "out"
     )
     report = json.loads(nybble("compare", llama, tmp_path / "out", "--threshold", 25, "--json", status=1))

@@ -64,13 +64,15 @@ def compiled(function, backend="aot_eager", **options):
 @pytest.mark.parametrize("format", ["mxfp4", "nvfp4", "fp8_row", OWN])
 def test_a_packed_layer_acts_as_one_with_its_decoded_weights(format):
     dense = nn.Linear(70, 24)
+    original = dense.weight.detach().clone()
     layer = ny.torch.Linear.from_linear(copy.deepcopy(dense), format)
     with torch.no_grad():
         dense.weight.copy_(ny.fake_quantize(dense.weight, format))
     assert torch.equal(layer.weight, dense.weight) and [name for name, _ in layer.named_parameters()] == [
         "bias"
     ]
-    assert layer.qdata.nbytes <= dense.weight.numel()
+    assert layer.qdata.nbytes < dense.weight.nbytes / 2
+    assert torch.equal(layer.state_dict()["qdata"], ny.quantize(original, format).qdata)
     x = randn(2, 3, 70, requires_grad=True)
     found, expected = (
         [y := each(x), *torch.autograd.grad(y.square().sum(), [x, each.bias])] for each in (layer, dense)
@@ -91,6 +93,8 @@ def test_a_layer_refuses_the_wrong_format_or_width():
         ny.torch.Linear(32, 4, format="mxfp8").load_state_dict(
             ny.torch.Linear(32, 4, format="mxfp8_e5m2").state_dict()
         )
+    with pytest.raises(ny.Error, match="do not fit the layer"):
+        ny.torch.Linear(32, 4).load_state_dict(ny.torch.Linear(32, 5).state_dict())
     with pytest.raises(ny.CallError, match="31 features"):
         ny.torch.Linear(32, 4)(torch.ones(31))
 
