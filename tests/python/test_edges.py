@@ -23,7 +23,7 @@ def at_the_end(x):
     memory = np.frombuffer(mmap.mmap(-1, room + mmap.PAGESIZE), np.uint8)
     guard = ctypes.c_void_p(memory.ctypes.data + room)
     assert ctypes.CDLL(None).mprotect(guard, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
-    copy = memory[room - x.nbytes : room].view(x.dtype).reshape(x.shape)
+    copy = np.ndarray(x.shape, x.dtype, memory, room - x.nbytes)
     copy[...] = x
     return copy
 
@@ -115,6 +115,17 @@ def over_short_columns(x):
 def test_short_columns_of_a_large_tensor(rng, length):
     x = at_the_end(rng.standard_normal((length, 8195), np.float32))
     assert_as_interpreted(over_short_columns, x)
+
+
+@ny.kernel
+def from_the_first(x):
+    steps = x - x[:, :1]
+    return steps, ny.sum(x * x[:, :1], -1), ny.cumsum(x + x[:, :1], -1), ny.linear(x * x[:, :1], x)
+
+
+@pytest.mark.parametrize("shape", [(3, 0), (20, 0), (3, 5)], ids=str)
+def test_an_empty_row_has_no_first_element_to_read(shape):
+    assert_as_interpreted(from_the_first, at_the_end(np.ones(shape, np.float32)))
 
 
 @ny.kernel

@@ -100,7 +100,7 @@ class ColumnReduction {
   }
 
   void reduce_leaf(const Leaf& leaf, Value top, Value bottom) {
-    const Body strip = Body(task_, stage_).without({swept_.variable.id(), across_.variable.id()});
+    const Body strip = before_loops(task_, stage_, {swept_.variable.id(), across_.variable.id()});
     const Value end = max(leaf.count, 1);
     builder_.loop(builder_.index(0), end, rows_at_once, [&](Value done) {
       const Value lowest = select(done + rows_at_once >= end, bottom, top);

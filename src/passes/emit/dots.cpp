@@ -123,7 +123,7 @@ class Dots {
     Line line{.words = task_.reserve_scratch(bytes)};
     if (product_.offset != 0) line.corrections = task_.reserve_scratch(bytes);
     task_.bind(held_.lines().variable, builder_.index(number));
-    const Body body = Body(task_, held_.stage).without({held_.depth().variable.id()});
+    const Body body = before_loops(task_, held_.stage, {held_.depth().variable.id()});
     along_depth(held_, [&](const Vector& vector, Value chunk) {
       const Value words =
           builder_.shuffle({{factor_at(body, held_.stage, vector)}}, order_at(vector)).as(word_);

@@ -4,6 +4,25 @@
 
 namespace nybble::emit {
 
+Body before_loops(Frame& frame, const plan::Stage& stage, const std::set<VariableId>& axes) {
+  Size points = 1;
+  for (const plan::Axis& axis : stage.axes) {
+    if (axes.contains(axis.variable.id())) points = points * axis.extent;
+  }
+  const Shape sizes = points.variables();
+  const auto may_be_missing = [&](const plan::Expr& expr) {
+    if (expr.kind != plan::Expr::Kind::Load) return false;
+    const plan::Buffer& buffer = frame.plan[expr.access.buffer];
+    const Size position = frame.plan.offset_of(expr.access);
+    const Size count = element_count(buffer.shape);
+    return buffer.storage != plan::Storage::Scratch &&
+           std::ranges::none_of(axes, [&](VariableId axis) { return position.mentions(axis); }) &&
+           std::ranges::any_of(sizes, [&](const Size& size) { return count.mentions(size.id()); });
+  };
+  const Body body(frame, stage);
+  return std::ranges::any_of(stage.body, may_be_missing) ? body : body.without(axes);
+}
+
 void for_each_point(Frame& frame, std::span<const plan::Axis> axes, const std::function<void()>& body) {
   if (axes.empty()) {
     body();
@@ -52,7 +71,7 @@ void emit_stage(Task& task, const plan::Stage& stage) {
     emit_transposed_copy(task, stage);
   } else if (!stage.swept) {
     for_each_point(task, outer_axes(stage), [&] {
-      const Body body = Body(task, stage).without({last.variable.id()});
+      const Body body = before_loops(task, stage, {last.variable.id()});
       for_each_vector(task, last.variable.id(), 0, last.extent, stage.lanes,
                       [&](const Vector& vector) { body.at(vector); });
     });

@@ -8,6 +8,10 @@
 
 namespace nybble::emit {
 
+/// The body with all that these axes do not change, unless that reads an element which may be missing when
+/// their loops have no turns, as `x[:, :1]` is in `x - x[:, :1]`.
+Body before_loops(Frame& frame, const plan::Stage& stage, const std::set<VariableId>& axes);
+
 void emit_stage(Task& task, const plan::Stage& stage);
 
 /// Plain loops over the axes, with each variable bound inside.

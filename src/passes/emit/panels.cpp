@@ -128,7 +128,7 @@ class Panels {
       const VariableId axis = held_.lines().variable.id();
       builder_.loop(builder_.index(0), task_.size(slice.length), 1, [&](Value word) {
         task_.bind(held_.depth().variable, task_.size(slice.first) + word);
-        const Body body = Body(task_, held_.stage).without({axis});
+        const Body body = before_loops(task_, held_.stage, {axis});
         for_each_vector(task_, axis, product_.held_begin, product_.held_length,
                         {.main = panel_lines_, .tail = lanes_}, [&](const Vector& vector) {
                           const Value line = task_.size(vector.first - product_.held_begin);

@@ -28,7 +28,7 @@ void for_each_in_line(Task& task, const plan::Stage& stage, Value line, const Si
                       int lanes, const std::function<void(Value position, Value elements)>& visit) {
   const VariableId axis = stage.axes.back().variable.id();
   task.bind(stage.axes.end()[-2].variable, line);
-  const Body body = Body(task, stage).without({axis});
+  const Body body = before_loops(task, stage, {axis});
   for_each_vector(task, axis, first, length, {.main = lanes, .tail = lanes}, [&](const Vector& vector) {
     visit(task.size(vector.first - first), factor_at(body, stage, vector));
   });

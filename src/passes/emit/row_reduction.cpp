@@ -95,7 +95,7 @@ class RowReduction {
   }
 
   void reduce_one_row() {
-    const Body row = Body(task_, stage_).without({axis_.variable.id()});
+    const Body row = before_loops(task_, stage_, {axis_.variable.id()});
     const int64_t chunk = all_[0].store.kind == plan::Store::Kind::Pairwise ? 1 : reduction_chunk;
     const bool is_one_chunk = (stage_.lanes.main == 0 && chunk > 1) ||
                               std::ranges::none_of(all_, &Accumulator::is_ordered) ||
@@ -139,7 +139,7 @@ class RowReduction {
     const auto reduce_row = [&](Value row) {
       task_.bind(rows.variable, task_.size(vector.first) + row);
       const std::vector<Value> partials =
-          sweep(Body(task_, stage_).without({axis_.variable.id()}), 0, axis_.extent);
+          sweep(before_loops(task_, stage_, {axis_.variable.id()}), 0, axis_.extent);
       for (size_t i = 0; i < all_.size(); ++i) {
         builder_.store(offset(runs[i].address, row * (run * all_[i].dtype.bytes())),
                        all_[i].fold(partials[i], run));
