@@ -5,9 +5,11 @@ PYTHON ?= python3
 # Options for `make bench`, such as BENCH="--rows softmax --peers torch".
 BENCH ?=
 
-BUILD_PACKAGES := ca-certificates ccache clang-22 cmake g++ libcli11-dev libfmt-dev libgtest-dev libyaml-dev \
+BUILD_PACKAGES := ca-certificates ccache clang-22 cmake g++ g++-aarch64-linux-gnu libcli11-dev \
+	libffi-dev libfmt-dev libgtest-dev libyaml-dev \
 	libzstd-dev lld-22 llvm-22-dev ninja-build nlohmann-json3-dev python3-dev python3-venv zlib1g-dev
 LINT_PACKAGES := clang-format-22 clang-tidy-22
+TEST_PACKAGES := qemu-user
 BENCH_PACKAGES := libjemalloc2
 
 INSTALL_DEBIAN := sh tools/install_debian_packages.sh
@@ -22,6 +24,7 @@ demo: build
 	@$(BIN)/python examples/demo.py
 
 test: build .venv/installed-test
+	@$(INSTALL_DEBIAN) $(TEST_PACKAGES)
 	cmake --build --preset default
 	ctest --test-dir build --output-on-failure --parallel "$$(nproc)"
 	$(BIN)/python -m pytest

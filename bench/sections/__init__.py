@@ -10,6 +10,7 @@ SECTIONS = {
     "own": "bench.sections.ratios:own_recipe",
     "overheads": "bench.sections.overheads:run",
     "gpu": "bench.sections.gpu:run",
+    "libraries": "bench.sections.libraries:run",
     "rocroller": "bench.sections.rocroller:run",
     "loading": "bench.sections.loading:run",
     "converting": "bench.sections.converting:run",

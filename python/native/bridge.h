@@ -116,6 +116,7 @@ void bind_dtypes(nb::module_& module);
 void bind_tensors(nb::module_& module);
 void bind_quantized(nb::module_& module);
 void bind_kernels(nb::module_& module);
+void bind_futhark(nb::module_& module);
 void bind_rocroller(nb::module_& module);
 void bind_saving(nb::module_& module);
 

@@ -16,6 +16,7 @@ NB_MODULE(_native, module) {
   bind_kernels(module);
   bind_checkpoint(module);
   bind_tracing(module);
+  bind_futhark(module);
   bind_rocroller(module);
   bind_saving(module);
 

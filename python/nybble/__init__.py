@@ -8,7 +8,8 @@ import importlib
 from math import e, inf, nan, pi
 from typing import Any
 
-from . import _kernel, _native, checkpoint, rocroller
+from . import _kernel, _native, checkpoint, futhark, rocroller
+from ._build import BuildReport, build
 from ._dtypes import TensorType, TypeVar, dtype
 from ._hooks import from_dlpack
 from ._kernel import Kernel, Module, compile, kernel
@@ -36,6 +37,7 @@ from ._statistics import Statistics, statistics
 __version__ = "0.1.0"
 
 __all__ = [
+    "BuildReport",
     "CallError",
     "CompileError",
     "DType",
@@ -51,6 +53,7 @@ __all__ = [
     "Tensor",
     "TensorType",
     "TypeVar",
+    "build",
     "checkpoint",
     "compile",
     "cuda_stream",
@@ -58,6 +61,7 @@ __all__ = [
     "dumps",
     "e",
     "from_dlpack",
+    "futhark",
     "inf",
     "kernel",
     "load",

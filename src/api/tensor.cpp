@@ -6,10 +6,11 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "api/copy.h"
+#include "api/devices.h"
 #include "cuda/queue.h"
 #include "nybble/error.h"
 #include "runtime/buffer.h"
+#include "runtime/copy.h"
 
 namespace nybble {
 namespace {
@@ -19,6 +20,18 @@ constexpr int64_t max_elements = int64_t{1} << 55;
 
 [[noreturn]] void refuse_shape(std::span<const int64_t> shape, std::string_view reason) {
   throw CallError(fmt::format("a tensor cannot have the shape [{}]: {}", fmt::join(shape, ", "), reason));
+}
+
+runtime::View view_of(const Tensor& tensor) {
+  runtime::View view{.data = tensor.data(), .rank = tensor.rank(), .packed = tensor.is_packed()};
+  std::ranges::copy(tensor.shape(), view.shape);
+  std::ranges::copy(tensor.strides(), view.strides);
+  return view;
+}
+
+void copy_elements(const Tensor& from, const Tensor& to) {
+  if (!from.device().is_cpu() || !to.device().is_cpu()) return copy_with_gpu(from, to);
+  runtime::copy_elements(view_of(from), view_of(to), from.dtype().bytes(), from.dtype().bits());
 }
 
 }  // namespace
@@ -63,13 +76,7 @@ int64_t Tensor::element_count() const {
   return count;
 }
 
-bool Tensor::is_row_major() const {
-  int64_t step = 1;
-  for (size_t axis = rank_; axis-- > 0; step *= shape_[axis]) {
-    if (shape_[axis] != 1 && strides_[axis] != step) return element_count() == 0;
-  }
-  return true;
-}
+bool Tensor::is_row_major() const { return runtime::is_row_major(view_of(*this)); }
 
 std::span<std::byte> Tensor::bytes() const {
   if (element_count() == 0) return {};

@@ -86,7 +86,7 @@ class Entry {
     }
     evaluator_.point_at(*closure_.scope, closure_.function->range);
     const Override blame(context_.reporter.host_call,
-                         purpose_ == Purpose::Call ? closure_.function->name : "");
+                         purpose_ != Purpose::Definition ? closure_.function->name : "");
     return evaluator_.enter(closure_, std::move(values));
   }
 

@@ -14,6 +14,8 @@ namespace nybble::check {
 
 enum class Purpose : uint8_t {
   Call,
+  /// Any call with these dtypes and ranks, as a built library must take: `?` may be 1.
+  EveryCall,
   /// The arguments are stand-ins for any that fit. `?` may be 1, and a misfit is no fault of a caller's.
   Definition,
 };

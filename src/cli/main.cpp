@@ -7,6 +7,7 @@
 #include "cli/checkpoints.h"
 #include "cli/commands.h"
 #include "cli/expr.h"
+#include "cli/libraries.h"
 #include "nybble/error.h"
 
 namespace {
@@ -23,6 +24,46 @@ void add_call_options(CLI::App& command, Call& call) {
       "INPUT", call.inputs,
       "[PARAMETER=]VALUE, where VALUE is FILE.npy[:DTYPE], FILE.safetensors[:TENSOR], a number, a "
       "dtype or a word");
+}
+
+void add_build_options(CLI::App& command, BuildCommand& own) {
+  command.add_option("FILE", own.file, "A source file, or a saved one")->required();
+  command.add_option("-o,--output", own.output, "DIR/STEM (default: FILE without its extension)");
+  command
+      .add_option("--entry", own.options.entries,
+                  "A function to export (default: each that is fully annotated)")
+      ->allow_extra_args(false);
+  command.add_option("--target", own.options.target, "x86_64 or aarch64 (default: this machine's)");
+  command.add_option("--prefix", own.options.prefix, "What every C name starts with")->capture_default_str();
+  command.add_option("--sizes", own.sizes, "A call to specialise for, such as m=8,k=4096")
+      ->allow_extra_args(false);
+  command.add_flag("--newest-manifest", own.newest_manifest,
+                   "Follow Futhark 0.26, where an entry has one output");
+}
+
+void add_library_commands(CLI::App& app, BuildCommand& build_options, BindgenCommand& bindgen_options) {
+  CLI::App& build_command = *app.add_subcommand("build", "Make a C library with Futhark's API");
+  add_build_options(build_command, build_options);
+  build_command.add_option("--cc", build_options.options.compiler, "The C compiler (default: CC, or cc)");
+  build_command.add_flag("--sources-only", build_options.options.sources_only, "Write no .so and no .a");
+  build_command.callback([&] { build(build_options); });
+
+  CLI::App& c_command =
+      *app.add_subcommand("c", "Stand in for `futhark c --library`, for binding generators");
+  add_build_options(c_command, build_options);
+  c_command.add_flag("--library,--lib", build_options.options.sources_only, "As in Futhark")->required();
+  c_command.callback([&] {
+    build_options.is_quiet = true;
+    build(build_options);
+  });
+
+  CLI::App& bindgen_command = *app.add_subcommand("bindgen", "Write C++ bindings for a Futhark manifest");
+  bindgen_command.add_option("MANIFEST", bindgen_options.manifest, "A manifest, or the source beside it")
+      ->required();
+  bindgen_command.add_option("-o,--output", bindgen_options.output, "The header (default: standard output)");
+  bindgen_command.add_option("--namespace", bindgen_options.name,
+                             "Inside futhark:: (default: the manifest's stem)");
+  bindgen_command.callback([&] { bindgen(bindgen_options); });
 }
 
 int dispatch(int argc, char** argv) {
@@ -73,6 +114,10 @@ int dispatch(int argc, char** argv) {
   expr_command.add_option("--f8-mode", expr_options.f8_mode, "What FP8 and BF8 mean: ocp or nanoo")
       ->capture_default_str();
   expr_command.callback([&] { expr(expr_options); });
+
+  BuildCommand build_options;
+  BindgenCommand bindgen_options;
+  add_library_commands(app, build_options, bindgen_options);
 
   app.add_subcommand("formats", "List the dtypes")->callback(list_formats);
   int status = 0;

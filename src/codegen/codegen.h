@@ -10,7 +10,8 @@
 namespace nybble::codegen {
 
 /// By LLVM's name for an x86-64 or AArch64 processor; empty or "native" for this machine's. Throws `Error`.
-Target find_target(std::string_view cpu);
+/// `features` are added to a named processor's, in LLVM's form.
+Target find_target(std::string_view cpu, std::string_view features = {});
 /// Whether this machine has every instruction that code for the target may use.
 bool runs_here(const Target& target);
 

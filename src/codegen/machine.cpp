@@ -78,9 +78,10 @@ Target named_target(std::string_view cpu) {
 
 }  // namespace
 
-Target find_target(std::string_view cpu) {
+Target find_target(std::string_view cpu, std::string_view features) {
   static const Target host = host_target();
   Target target = cpu.empty() || cpu == "native" ? host : named_target(cpu);
+  if (!features.empty()) target.features = features;
   if (target.family == Family::Arm) {
     target.converts_f16 = target.fuses = true;
     target.registers = 32;

@@ -30,6 +30,7 @@ struct Layout {
 struct ExampleCall {
   std::vector<Layout> arguments;
   std::vector<std::optional<Layout>> destinations;  // One for each result.
+  Guarding guarding = Guarding::EveryAnswer;
 };
 
 /// What the passes share.
@@ -38,7 +39,7 @@ struct Planning {
   const ExampleCall& call;
   graph::Function function;
   plan::Plan plan;
-  SizeClasses classes;
+  SizeClasses classes{call.guarding};
   Size threads = Size::variable("threads");
   /// If set, it is offered each kernel. Where it emits the host's part, it gives the status of that.
   std::function<tile::Value(emit::Frame& host, const plan::Kernel&)> launch{};

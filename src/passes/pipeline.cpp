@@ -20,13 +20,23 @@ constexpr void (*passes[])(Planning&) = {
     place_allocations,      // buffers live no longer than they must
 };
 
+void run_passes(Planning& planning) {
+  for (const auto pass : passes) pass(planning);
+  planning.plan.guards = planning.classes.guards();
+}
+
 }  // namespace
+
+std::string plan_text(const graph::Function& function, const ExampleCall& call, const Target& target) {
+  Planning planning{.target = target, .call = call, .function = function};
+  run_passes(planning);
+  return to_string(planning.plan);
+}
 
 tile::Program lower(const graph::Function& function, const ExampleCall& call, const Target& target,
                     std::string* plan_text) {
   Planning planning{.target = target, .call = call, .function = function};
-  for (const auto pass : passes) pass(planning);
-  planning.plan.guards = planning.classes.guards();
+  run_passes(planning);
   if (plan_text != nullptr) *plan_text = to_string(planning.plan);
 
   tile::Program program = emit_tiles(planning);

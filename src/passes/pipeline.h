@@ -11,4 +11,7 @@ namespace nybble {
 tile::Program lower(const graph::Function& function, const ExampleCall& call, const Target& target,
                     std::string* plan_text = nullptr);
 
+/// The plan alone. Calls that have the same one get the same program.
+std::string plan_text(const graph::Function& function, const ExampleCall& call, const Target& target);
+
 }  // namespace nybble

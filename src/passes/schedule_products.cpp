@@ -141,17 +141,15 @@ class ProductScheduler {
     const auto has_at_most = [&](const Factor& factor, int64_t lines) {
       return classes.at_most(factor.lines().extent, lines);
     };
-    const auto suits_dots = [&] {
-      return !is_across(streamed_) && has_at_most(held_, most_dots) && !has_at_most(held_, 0);
-    };
     for (int attempt = 0; attempt < 2; ++attempt) {
       std::swap(streamed_, held_);
       if (choose_strips()) return;
     }
     for (int attempt = 0; attempt < 2; ++attempt) {
-      if (suits_dots()) {
+      if (const auto lines =
+              is_across(streamed_) ? std::nullopt : classes.exactly(held_.lines().extent, most_dots)) {
         product_.method = Product::Method::Dots;
-        while (!has_at_most(held_, product_.held_tile)) ++product_.held_tile;
+        product_.held_tile = *lines;
         return;
       }
       std::swap(streamed_, held_);
@@ -244,16 +242,15 @@ class ProductScheduler {
   void choose_patches() {
     SizeClasses& classes = planning_.classes;
     const Size& held = held_.lines().extent;
-    const bool is_few = classes.at_most(held, most_dots) && !classes.at_most(held, 0);
-    product_.register_lines = is_few ? 1 : most_dots;
-    while (is_few && !classes.at_most(held, product_.register_lines)) ++product_.register_lines;
-    product_.held_tile = is_few ? product_.register_lines : held_strip;
+    const std::optional<int> few = classes.exactly(held, most_dots);
+    product_.register_lines = few.value_or(most_dots);
+    product_.held_tile = few.value_or(held_strip);
     // More sums hide the latency of adding, while a run of each still fits in the registers.
     const int in_band = Product::band_lines / planning_.target.lanes_of(total_.bytes());
     product_.register_vectors =
         std::max(1, (product_.register_lines == 1 && product_.run < 8 * product_.group ? 4 : 2) / in_band);
 
-    const bool is_step = product_.group > 1 || (is_few && product_.step != 0);
+    const bool is_step = product_.group > 1 || (few && product_.step != 0);
     product_.patch = is_step ? product_.step : std::max<int64_t>(words_in_patch, product_.run);
     product_.has_edges =
         !classes.holds(SizeFact::equal(floor_mod(streamed_.lines().extent, Product::band_lines), 0)) ||

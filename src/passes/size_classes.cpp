@@ -17,13 +17,30 @@ SizeFact opposite(const SizeFact& fact) {
 
 }  // namespace
 
+void SizeClasses::set_layout_example(const Size& variable, int64_t value) {
+  set_example(variable, value);
+  layout_variables_.push_back(variable.id());
+}
+
 bool SizeClasses::holds(const SizeFact& fact) {
+  const auto is_mentioned = [&](VariableId variable) { return fact.size.mentions(variable); };
+  const bool may_guard =
+      guarding_ != Guarding::LayoutAlone || std::ranges::any_of(layout_variables_, is_mentioned);
   const std::optional<int64_t> value = example(fact.size);
-  if (!value) return decide(fact) == Verdict::Proved;
+  if (!value || !may_guard) return decide(fact) == Verdict::Proved;
   const bool answer = fact.holds_for(*value);
+  if (!answer && guarding_ != Guarding::EveryAnswer) return false;
   const SizeFact guard = answer ? fact : opposite(fact);
   if (!fact.size.constant() && std::ranges::find(guards_, guard) == guards_.end()) guards_.push_back(guard);
   return answer;
+}
+
+std::optional<int> SizeClasses::exactly(const Size& size, int most) {
+  if (!at_most(size, most)) return std::nullopt;
+  for (int value = 1; value <= most; ++value) {
+    if (holds(SizeFact::equal(size, value))) return value;
+  }
+  return std::nullopt;
 }
 
 double SizeClasses::slope(const Size& position, const Size& axis) const {

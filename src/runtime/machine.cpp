@@ -6,9 +6,9 @@
 
 #include <algorithm>
 #include <climits>
-#include <fstream>
-#include <sstream>
-#include <string>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
 
 namespace nybble::runtime {
 namespace {
@@ -19,43 +19,53 @@ bool has_forked = false;
   pthread_atfork(nullptr, nullptr, [] { has_forked = true; });
 }
 
-/// Reads "max", or a missing file, as no limit.
-int processors_in_quota(std::istream& quota_text, std::istream& period_text) {
-  int64_t quota = 0;
-  int64_t period = 0;
-  quota_text >> quota;
-  period_text >> period;
+/// The start of a file of the kernel's; empty if it is missing. Streams would tie built libraries to
+/// libstdc++.
+struct SmallFile {
+  explicit SmallFile(const char* path) {
+    if (FILE* file = std::fopen(path, "re")) {
+      text[std::fread(text, 1, sizeof text - 1, file)] = '\0';
+      std::fclose(file);
+    }
+  }
+  int64_t number() const { return std::strtoll(text, nullptr, 10); }
+
+  char text[4096] = "";
+};
+
+/// "max", or a missing file, reads as 0, which is no limit.
+int processors_in_quota(int64_t quota, int64_t period) {
   return quota > 0 && period > 0 ? static_cast<int>((quota + period - 1) / period) : INT_MAX;
 }
 
 int control_group_limit() {
-  std::ifstream v1_quota("/sys/fs/cgroup/cpu/cpu.cfs_quota_us");
-  std::ifstream v1_period("/sys/fs/cgroup/cpu/cpu.cfs_period_us");
-  int limit = processors_in_quota(v1_quota, v1_period);
+  int limit = processors_in_quota(SmallFile("/sys/fs/cgroup/cpu/cpu.cfs_quota_us").number(),
+                                  SmallFile("/sys/fs/cgroup/cpu/cpu.cfs_period_us").number());
 
   // In version 2, the group and each one above it may set a quota.
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    if (!line.starts_with("0::")) continue;
-    std::string path = line.substr(3) + "/";
-    for (size_t end = path.find('/'); end != std::string::npos; end = path.find('/', end + 1)) {
-      std::ifstream both("/sys/fs/cgroup" + path.substr(0, end) + "/cpu.max");
-      limit = std::min(limit, processors_in_quota(both, both));
-    }
+  const SmallFile groups("/proc/self/cgroup");
+  const char* line = std::strstr(groups.text, "0::/");
+  if (line == nullptr) return limit;
+  const char* group = line + 3;
+  const auto length = static_cast<int>(std::strcspn(group, "\n"));
+  for (int end = 0; end <= length; end++) {
+    if (end < length && group[end] != '/') continue;
+    char path[PATH_MAX + 32];
+    std::snprintf(path, sizeof path, "/sys/fs/cgroup%.*s/cpu.max", end, group);
+    const SmallFile both(path);
+    char* period = nullptr;
+    const int64_t quota = std::strtoll(both.text, &period, 10);
+    limit = std::min(limit, processors_in_quota(quota, std::strtoll(period, nullptr, 10)));
   }
   return limit;
 }
 
 /// The ninth field of /proc/self/stat. The second, in parentheses, may hold spaces.
-unsigned process_flags() {
-  std::string line;
-  std::getline(std::ifstream("/proc/self/stat"), line);
-  std::istringstream fields(line.substr(line.rfind(')') + 1));
-  std::string skipped;
-  for (int field = 3; field < 9; field++) fields >> skipped;
-  unsigned flags = 0;
-  fields >> flags;
-  return flags;
+unsigned long process_flags() {
+  const SmallFile status("/proc/self/stat");
+  const char* field = std::strrchr(status.text, ')');
+  for (int number = 2; number < 9 && field != nullptr; number++) field = std::strchr(field + 1, ' ');
+  return field != nullptr ? std::strtoul(field, nullptr, 10) : 0;
 }
 
 }  // namespace
@@ -72,10 +82,8 @@ int available_processors() {
 int64_t last_level_cache_bytes() {
   static const int64_t bytes = [] {
     // glibc reports the sum of an AMD socket's caches, of which a core sees only one.
-    int64_t kibibytes = 0;
-    for (const char* level : {"2", "3"}) {
-      std::ifstream(std::string("/sys/devices/system/cpu/cpu0/cache/index") + level + "/size") >> kibibytes;
-    }
+    int64_t kibibytes = SmallFile("/sys/devices/system/cpu/cpu0/cache/index3/size").number();
+    if (kibibytes <= 0) kibibytes = SmallFile("/sys/devices/system/cpu/cpu0/cache/index2/size").number();
     return kibibytes > 0 ? kibibytes << 10 : int64_t{16} << 20;
   }();
   return bytes;

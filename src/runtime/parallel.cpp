@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <utility>
 
 #include "runtime/buffer.h"
 #include "runtime/float_mode.h"
@@ -15,6 +16,7 @@ namespace {
 constexpr int64_t min_work_per_thread = int64_t{96} << 10;
 
 std::atomic<int> chosen_count = 0;
+constinit thread_local HostPool host;
 
 /// 0 if none was.
 int requested_count() {
@@ -22,6 +24,7 @@ int requested_count() {
     const char* text = std::getenv("NYBBLE_THREADS");
     return text ? static_cast<int>(std::clamp<long>(std::strtol(text, nullptr, 10), 0, max_threads)) : 0;
   }();
+  if (host.threads > 0) return std::min(host.threads, max_threads);
   int chosen = chosen_count.load(std::memory_order_relaxed);
   return chosen != 0 ? chosen : from_environment;
 }
@@ -33,6 +36,8 @@ int count_of(const TorchPool* torch) {
 }
 
 }  // namespace
+
+HostPool use_host_pool(HostPool pool) { return std::exchange(host, pool); }
 
 int own_thread_count() {
   static const int processors = std::min(available_processors(), max_threads);
@@ -59,6 +64,8 @@ Status parallel_for(Task task, const void* closure, int64_t count, int64_t work,
   Job job(task, closure, count, work, scratch_bytes, threads);
   if (torch) {
     torch->run(job);
+  } else if (host.run) {
+    host.run(host.pool, threads, [](void* any, int share) { static_cast<Job*>(any)->work(share); }, &job);
   } else {
     run_on_own_pool(job);
   }

@@ -7,6 +7,19 @@
 
 namespace nybble::runtime {
 
+/// The threads that the user of a built library chose.
+struct HostPool {
+  using Body = void (*)(void* job, int share);
+
+  int threads = 0;  // 0 leaves the choice to nybble.
+  /// Calls `body` once for each share, and returns when all have. Null stands for nybble's own threads.
+  void (*run)(void* pool, int shares, Body body, void* job) = nullptr;
+  void* pool = nullptr;
+};
+
+/// For the loops that this thread starts from now on. Gives the one before.
+HostPool use_host_pool(HostPool pool);
+
 /// As `Context::parallel_for`.
 Status parallel_for(Task task, const void* closure, int64_t count, int64_t work, int64_t scratch_bytes);
 

@@ -12,8 +12,9 @@ using Field = plan::Input::Field;
 bool read_flag(Planning& planning, const CallTensor& tensor, Field field, bool example) {
   const Size variable = Size::variable(tensor.name + (field == Field::IsGiven ? ".given" : ".packed"));
   planning.plan.inputs.push_back({variable, field, tensor.of_result, tensor.position});
-  planning.classes.set_example(variable, example ? 1 : 0);
-  return planning.classes.holds(SizeFact::differ(variable, 0));
+  planning.classes.set_layout_example(variable, example ? 1 : 0);
+  planning.classes.holds(example ? SizeFact::differ(variable, 0) : SizeFact::equal(variable, 0));
+  return example;
 }
 
 Shape read_strides(Planning& planning, const CallTensor& tensor, const Shape& shape, const Layout& layout) {
@@ -32,7 +33,7 @@ Shape read_strides(Planning& planning, const CallTensor& tensor, const Shape& sh
     Size& stride = strides[axis];
     stride = Size::signed_variable(fmt::format("{}.strides[{}]", tensor.name, axis));
     planning.plan.inputs.push_back({stride, Field::Stride, tensor.of_result, tensor.position, axis});
-    classes.set_example(stride, layout.strides[axis]);
+    classes.set_layout_example(stride, layout.strides[axis]);
 
     // Strides 2 and -1 come from complex parts, pairs and reversals, which shuffles serve well.
     const Shape usual = previous ? Shape{strides[*previous] * shape[*previous]} : Shape{1, 0, -1, 2};

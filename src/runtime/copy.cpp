@@ -1,10 +1,8 @@
-#include "api/copy.h"
+#include "runtime/copy.h"
 
 #include <cstring>
 
-#include "api/devices.h"
-
-namespace nybble {
+namespace nybble::runtime {
 namespace {
 
 /// A run of elements, with its start and stride in bits.
@@ -51,30 +49,38 @@ void copy_narrow(Row from, Row to, int64_t count, int bits, int to_bits) {
   }
 }
 
+int64_t element_count(const View& view) {
+  int64_t count = 1;
+  for (size_t axis = 0; axis < view.rank; axis++) count *= view.shape[axis];
+  return count;
+}
+
 class Copier {
  public:
-  Copier(const Tensor& from, const Tensor& to) : from_(from), to_(to) {}
+  Copier(const View& from, const View& to, int bytes, int bits)
+      : from_(from), to_(to), bytes_(bytes), bits_(bits) {}
 
   void run() const {
-    if (from_.element_count() == 0) return;
-    if (from_.is_row_major() && to_.is_row_major()) {
-      copy_row(row(from_, 0, 1), row(to_, 0, 1), from_.element_count());
+    if (element_count(from_) == 0) return;
+    if (is_row_major(from_) && is_row_major(to_)) {
+      copy_row(row(from_, 0, 1), row(to_, 0, 1), element_count(from_));
     } else {
       copy_axis(0, 0, 0);
     }
   }
 
  private:
-  static Row row(const Tensor& tensor, int64_t offset, int64_t stride) {
-    return {static_cast<uint8_t*>(tensor.data()), offset * tensor.element_bits(),
-            stride * tensor.element_bits()};
+  int element_bits(const View& view) const { return view.packed ? bits_ : 8 * bytes_; }
+
+  Row row(const View& view, int64_t offset, int64_t stride) const {
+    return {static_cast<uint8_t*>(view.data), offset * element_bits(view), stride * element_bits(view)};
   }
 
   void copy_axis(size_t axis, int64_t from_offset, int64_t to_offset) const {
-    int64_t size = from_.shape()[axis];
-    int64_t from_stride = from_.strides()[axis];
-    int64_t to_stride = to_.strides()[axis];
-    if (axis + 1 == from_.rank()) {
+    int64_t size = from_.shape[axis];
+    int64_t from_stride = from_.strides[axis];
+    int64_t to_stride = to_.strides[axis];
+    if (axis + 1 == from_.rank) {
       copy_row(row(from_, from_offset, from_stride), row(to_, to_offset, to_stride), size);
       return;
     }
@@ -83,9 +89,8 @@ class Copier {
   }
 
   void copy_row(Row from, Row to, int64_t count) const {
-    DType dtype = from_.dtype();
-    if (dtype.bits() < 8) return copy_narrow(from, to, count, dtype.bits(), to_.element_bits());
-    switch (dtype.bytes()) {
+    if (bits_ < 8) return copy_narrow(from, to, count, bits_, element_bits(to_));
+    switch (bytes_) {
       case 1: return copy_whole<1>(from, to, count);
       case 2: return copy_whole<2>(from, to, count);
       case 4: return copy_whole<4>(from, to, count);
@@ -94,14 +99,24 @@ class Copier {
     }
   }
 
-  const Tensor& from_;
-  const Tensor& to_;
+  const View& from_;
+  const View& to_;
+  int bytes_;
+  int bits_;
 };
 
 }  // namespace
 
-void copy_elements(const Tensor& from, const Tensor& to) {
-  from.device().is_cpu() && to.device().is_cpu() ? Copier(from, to).run() : copy_with_gpu(from, to);
+bool is_row_major(const View& view) {
+  int64_t step = 1;
+  for (size_t axis = view.rank; axis-- > 0; step *= view.shape[axis]) {
+    if (view.shape[axis] != 1 && view.strides[axis] != step) return element_count(view) == 0;
+  }
+  return true;
 }
 
-}  // namespace nybble
+void copy_elements(const View& from, const View& to, int bytes, int bits) {
+  Copier(from, to, bytes, bits).run();
+}
+
+}  // namespace nybble::runtime
