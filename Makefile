@@ -15,6 +15,7 @@ BENCH_PACKAGES := libjemalloc2
 INSTALL_DEBIAN := sh tools/install_debian_packages.sh
 VENV := $(CURDIR)/.venv
 BIN := .venv/bin
+NUMERICAL_TESTS := casts language library maths nn order products quantize
 FIND_CPP := find include python src tests -name '*.cpp'
 
 .PHONY: demo test bench gpu gpu-present lint build system
@@ -40,6 +41,7 @@ gpu: build
 gpu-present: export NYBBLE_TEST_GPU = 1
 gpu-present: .venv/installed-test
 	NYBBLE_TEST_SEEDS=500 $(BIN)/python -m pytest tests/python/test_cuda_*.py
+	PYTHONPATH=build/python:tests/python $(BIN)/python -m pytest -p on_gpu $(NUMERICAL_TESTS:%=tests/python/test_%.py)
 	if command -v compute-sanitizer; then for tool in memcheck racecheck synccheck; do compute-sanitizer --tool $$tool \
 		--error-exitcode 1 $(BIN)/python -m pytest tests/python/test_cuda_kernels.py || exit 1; done; fi
 	$(BIN)/python -m bench --sections gpu --peers

@@ -23,15 +23,15 @@ _exported = []  # nybble may call a producer's deleter long after its tensor is 
 
 
 def moved(value, device):
-    if isinstance(value, tuple):
-        return tuple(moved(item, device) for item in value)
+    if isinstance(value, tuple | list):
+        return getattr(value, "_make", type(value))(moved(item, device) for item in value)
     if isinstance(value, ny.Quantized):
         parts = [moved(part, device) for part in (value.qdata, value.scale, value.per_tensor_scale)]
         return ny.Quantized(*parts[:2], value.format, parts[2], value.shape, value.axis)
     if not isinstance(value, np.ndarray | ny.Tensor):
         return value
     tensor = ny.Tensor(value).to(device)
-    return tensor.numpy() if device == "cpu" else tensor
+    return tensor.numpy() if device == "cpu" and hasattr(tensor.dtype, "dtype") else tensor
 
 
 def exported(address, shape, dtype, device, **options):

@@ -142,7 +142,9 @@ def test_products(turn, pair):
     assert_within_bound(moved(found, "cpu"), values_of(x), values_of(w).T)
 
 
-@pytest.mark.parametrize("shapes", [[(2, 66, 40), (2, 40, 70)], [(40,), (40, 9)], [(5, 0), (0, 7)]], ids=str)
+@pytest.mark.parametrize(
+    "shapes", [[(2, 66, 40), (2, 40, 70)], [(150,), (150, 37)], [(5, 0), (0, 7)]], ids=str
+)
 def test_matmul_with_an_epilogue(shapes):
     a, b = (np.rint(gaussian(*shape) % 8) for shape in shapes)  # Exact in any order.
     agree(kernel_of("a, b", "ny.bf16(ny.maximum(a @ b - 400, 0))"), a, b)
@@ -150,7 +152,7 @@ def test_matmul_with_an_epilogue(shapes):
 
 def test_repacked_weights_times_a_vector():
     rng = np.random.default_rng(0)
-    x, w = operand(rng, "bf16", (1, 512)), operand(rng, "mxfp4", (40, 512))
+    x, w = operand(rng, "bf16", (1, 672)), operand(rng, "mxfp4", (40, 672))
     found = ny.linear(moved(x, "cuda"), ny.repack(moved(w, "cuda")))
     assert_within_bound(moved(found, "cpu"), values_of(x), values_of(w).T)
 
@@ -162,18 +164,12 @@ def test_the_kernels_of_a_torch_layer(format):
     from nybble.torch import Linear, _forward, _input_gradient
 
     layer = Linear.from_linear(torch.nn.Linear(96, 40), format)
-    parts = [
-        None if each is None else each.numpy() for each in (layer.qdata, layer.scale, layer.per_tensor_scale)
-    ]
-    x, gradient, bias, weights = (
-        gaussian(2, 3, 96),
-        gaussian(6, 40),
-        gaussian(40),
-        layer.weight.double().numpy(),
-    )
-    found = _forward(*moved((x, bias, *parts), "cuda"), format)
+    parts = [None if each is None else each.numpy() for each in layer._buffers.values()]
+    x, gradient, bias = gaussian(2, 3, 96), gaussian(6, 40), gaussian(40)
+    weights = layer.weight.double().numpy()
+    found = _forward(*moved((x, bias, *parts), "cuda"), format, 40)
     assert_within_bound(moved(found, "cpu"), values_of(x), weights.T, bias)
-    found = _input_gradient(*moved((gradient, np.empty((96, 0)), *parts), "cuda"), format)
+    found = _input_gradient(*moved((gradient, *parts), "cuda"), format, 96)
     assert_within_bound(moved(found, "cpu"), values_of(gradient), weights)
 
 

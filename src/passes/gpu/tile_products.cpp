@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "passes/gpu/passes.h"
+#include "passes/lane_pattern.h"
 
 namespace nybble::gpu {
 namespace {
@@ -68,14 +69,18 @@ class ProductTiler {
   }
 
   bool choose_dots() {
-    const auto suits = [&] {
-      return !is_across(streamed_) && classes_.at_most(held_.lines().extent, few_lines);
-    };
-    if (suits()) return true;
+    if (streamed_.lines().extent != 1 && classes_.at_most(held_.lines().extent, few_lines)) return true;
+    if (!classes_.at_most(streamed_.lines().extent, few_lines)) return false;
     std::swap(streamed_, held_);
-    if (suits()) return true;
-    std::swap(streamed_, held_);
-    return false;
+    return true;
+  }
+
+  /// Whether this many steps of the depth stay together in memory, as a word of repacked weights does.
+  bool lies_together(const Factor& factor, int lanes) const {
+    const auto load = std::ranges::find(factor.stage.body, Expr::Kind::Load, &Expr::kind);
+    const auto pattern = lane_pattern(plan_.offset_of(load->access), factor.depth().variable.id(),
+                                      lanes * Size::variable("vector"), lanes);
+    return pattern && pattern->back() < lanes;
   }
 
   int64_t tile_for_dots() {
@@ -86,7 +91,16 @@ class ProductTiler {
     const uint64_t fit =
         std::min<int64_t>(8 * widest_access / streamed_.bits, held_elements / product_.held_tile);
     plan::Lanes& lanes = streamed_.stage.lanes;
-    held_.stage.lanes.main = lanes.main = static_cast<int>(std::bit_floor(fit));
+    lanes.main = static_cast<int>(std::bit_floor(fit));
+    const bool lines_are_neighbours = is_across(streamed_);
+    while (lines_are_neighbours && lanes.main > 1 && !lies_together(streamed_, lanes.main)) lanes.main /= 2;
+    held_.stage.lanes.main = lanes.main;
+    if (lines_are_neighbours) {
+      product_.register_lines = 1;
+      lanes.rows_together = Product::band_lines;
+      lanes.threads = block_threads / lanes.rows_together;
+      return lanes.rows_together;
+    }
     // More threads to a line keep more of a small matrix in flight.
     const int many = block_threads / 2;
     lanes.threads = classes_.exceeds(streamed_.depth().extent, many * lanes.main - 1) ? many : warp_threads;

@@ -6,6 +6,9 @@ namespace {
 using emit::Vector;
 using plan::Factor;
 
+/// Of the streamed factor, for each thread.
+constexpr int loads_in_flight = 4;
+
 Value multiply_add(Value a, Value b, Value sum) {
   return sum.dtype().is_float() ? sum.builder->map(Primitive::Fma, {a, b, sum}) : a * b + sum;
 }
@@ -28,11 +31,13 @@ class Product {
         begins_{thread.kernel.tiling.value().begin, product_.held_begin},
         depth_(thread.size(product_.factors[0].depth().extent)) {}
 
-  /// A team streams a few lines, 16 bytes to a thread, and multiplies them by every held line.
+  /// A team streams a few lines, 16 bytes to a thread, and multiplies them by every held line. Where the
+  /// lines lie side by side in memory, so do the threads of several teams, which have one line each.
   void emit_dots() {
     const plan::Lanes lanes = product_.factors[0].stage.lanes;
-    const Value member = thread_.number % lanes.threads;
-    const Value first_line = thread_.number / lanes.threads * product_.register_lines;
+    const Team team{lanes.threads, lanes.rows_together};
+    const Value member = thread_.member_of(team);
+    const Value first_line = thread_.team_of(team) * product_.register_lines;
     std::vector<tile::Variable> sums;
     for (int64_t i = 0; i < product_.register_lines * product_.held_tile; ++i)
       sums.push_back(builder_.variable(builder_.constant({total_}, 0)));
@@ -51,7 +56,16 @@ class Product {
         }
       }
     };
-    builder_.loop(member, depth_ / lanes.main, lanes.threads, [&](Value step) { take(step, lanes.main); });
+    Value done = builder_.index(0);
+    if (const int together = loads_in_flight / product_.register_lines; together > 1) {
+      const int stride = together * team.threads;
+      done = depth_ / (stride * lanes.main) * stride;
+      builder_.loop(member, done, stride, [&](Value step) {
+        for (int i = 0; i < together; ++i) take(step + i * team.threads, lanes.main);
+      });
+    }
+    builder_.loop(done + member, depth_ / lanes.main, team.threads,
+                  [&](Value step) { take(step, lanes.main); });
     if (!exact_div(product_.factors[0].depth().extent, lanes.main)) {
       builder_.loop(depth_ / lanes.main * lanes.main + member, depth_, lanes.threads,
                     [&](Value step) { take(step, 1); });
@@ -60,7 +74,7 @@ class Product {
     std::vector<Value> partials;
     for (const tile::Variable& sum : sums) partials.push_back(sum.get());
     const Value totals =
-        thread_.fold(builder_.concatenate(partials), {lanes.threads}, [](Value a, Value b) { return a + b; });
+        thread_.fold(builder_.concatenate(partials), team, [](Value a, Value b) { return a + b; });
     builder_.branch(equal(member, 0), [&] {
       for (int i = 0; i < totals.lanes(); ++i) {
         builder_.store(

@@ -172,15 +172,14 @@ void Thread::for_each_item(std::span<const Axis> axes, Team team,
   const Value total = size(count_of(bounds));
   const int teams = block_threads / team.threads;
   const auto visit = [&](Value first) {
-    const Value item =
-        first + (number / (team.spacing * team.threads) * team.spacing + number % team.spacing);
+    const Value item = first + team_of(team);
     bind_digits(item, axes, counts);
     Value is_real = item < total;
     for (size_t i = 0; i < axes.size(); ++i) {
       if (axes[i].extent != bounds[i].extent)
         is_real = is_real & (size(axes[i].variable) < size(axes[i].extent));
     }
-    body(is_real, number / team.spacing % team.threads);
+    body(is_real, member_of(team));
   };
   if (!spans_grid_) return builder.loop(builder.index(0), total, teams, visit);
   blocks_ = ceil_div(count_of(bounds), teams);

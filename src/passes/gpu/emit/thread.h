@@ -35,6 +35,12 @@ class Thread final : public emit::Frame {
   /// Memory of the block's own.
   Value reserve_shared(const Size& bytes);
 
+  /// The number of this thread's team in the block, and its own in the team.
+  Value team_of(Team team) const {
+    return number / (team.spacing * team.threads) * team.spacing + number % team.spacing;
+  }
+  Value member_of(Team team) const { return number / team.spacing % team.threads; }
+
   /// Deals out the points of the axes, and binds their variables. Every thread of the block comes to `body`
   /// equally often, so it may exchange; `is_real` says whether this one has a point, and `member` is its
   /// place in its team.
