@@ -38,10 +38,12 @@ bench: build .venv/installed-bench .venv/installed-ggml
 gpu: build
 	@if $(BIN)/python -m bench.sections.gpu; then $(MAKE) --no-print-directory gpu-present; fi
 
+# The test that is left out counts the CPU's allocations; test_cuda_kernels.py has its other half.
 gpu-present: export NYBBLE_TEST_GPU = 1
 gpu-present: .venv/installed-test
 	NYBBLE_TEST_SEEDS=500 $(BIN)/python -m pytest tests/python/test_cuda_*.py
-	PYTHONPATH=build/python:tests/python $(BIN)/python -m pytest -p on_gpu $(NUMERICAL_TESTS:%=tests/python/test_%.py)
+	PYTHONPATH=build/python:tests/python $(BIN)/python -m pytest -p on_gpu -k "not each_function_fuses" \
+		$(NUMERICAL_TESTS:%=tests/python/test_%.py)
 	if command -v compute-sanitizer; then for tool in memcheck racecheck synccheck; do compute-sanitizer --tool $$tool \
 		--error-exitcode 1 $(BIN)/python -m pytest tests/python/test_cuda_kernels.py || exit 1; done; fi
 	$(BIN)/python -m bench --sections gpu --peers

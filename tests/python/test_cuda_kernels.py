@@ -117,6 +117,15 @@ def test_float_operators_on_special_values(dtype):
     agree(kernel_of("x, y", results), x[:, None], x)
 
 
+@pytest.mark.parametrize(("turn", "dtype"), list(enumerate([np.float32, np.float64])))
+def test_maths(turn, dtype):
+    names = ["rsqrt", "exp", "exp2", "expm1", "log", "log2", "log1p", "tanh", "erf", "sigmoid", "sin", "cos", "silu", "gelu"]
+    x = np.concatenate(
+        [gaussian(248, dtype=dtype), np.array([0, -0.0, 1e-40, 88, 1e30, -1e30, np.inf, np.nan], dtype)]
+    )
+    agree(kernel_of("x", ", ".join(f"ny.{name}(x)" for name in names)), x, device=device_for(turn))
+
+
 # On each side of a change in the team, the chunks, the stack of chunks and the stretches of a scan.
 @pytest.mark.parametrize("shape", [(70, 0), (70, 13), (9, 700), (3, 4096), (2, 9001), (1, 140_000)], ids=str)
 def test_the_order_of_sums_and_scans(shape):
