@@ -82,7 +82,8 @@ class Call {
     std::shared_ptr<void>& memory = memory_[handle];
     memory.reset();
     memory = queue_.allocate(bytes);
-    return new (handle) void*(memory.get());
+    *static_cast<void**>(handle) = memory.get();
+    return handle;
   }
 
   void release(Context* context, void* handle) {
@@ -108,7 +109,7 @@ class Call {
     int64_t first_fault = kernels_.first_fault;
     std::vector<void*> parameters{&flag, &first_fault};
     for (size_t i = 0; i + gpu::fault_parameters < kernel.parameters; ++i)
-      parameters.push_back(const_cast<void**>(words + i));
+      parameters.push_back(static_cast<void*>(const_cast<void**>(words + i)));
     check(driver().cuLaunchKernel(kernel.handle, items, 1, 1, gpu::block_threads, 1, 1, shared_bytes,
                                   queue_.stream(), parameters.data(), nullptr),
           "launch a kernel");

@@ -119,11 +119,11 @@ def test_float_operators_on_special_values(dtype):
 
 @pytest.mark.parametrize(("turn", "dtype"), list(enumerate([np.float32, np.float64])))
 def test_maths(turn, dtype):
-    names = ["rsqrt", "exp", "exp2", "expm1", "log", "log2", "log1p", "tanh", "erf", "sigmoid", "sin", "cos", "silu", "gelu"]
+    names = "rsqrt exp exp2 expm1 log log2 log1p tanh erf sigmoid sin cos silu gelu"
     x = np.concatenate(
         [gaussian(248, dtype=dtype), np.array([0, -0.0, 1e-40, 88, 1e30, -1e30, np.inf, np.nan], dtype)]
     )
-    agree(kernel_of("x", ", ".join(f"ny.{name}(x)" for name in names)), x, device=device_for(turn))
+    agree(kernel_of("x", ", ".join(f"ny.{name}(x)" for name in names.split())), x, device=device_for(turn))
 
 
 # On each side of a change in the team, the chunks, the stack of chunks and the stretches of a scan.
