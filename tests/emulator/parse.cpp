@@ -186,7 +186,7 @@ class Parser {
 
   Instruction instruction(std::string_view& label) {
     Instruction made{};
-    made.text = std::string(next_.data(), text_.data() + std::min(text_.find(';'), text_.size()));
+    made.text = std::string(next_).append(text_.substr(0, text_.find(';')));
     if (accept("@")) {
       made.runs_if = !accept("!");
       made.guard = slot_of(take());
