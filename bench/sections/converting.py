@@ -116,7 +116,18 @@ def time_copy(source: Path, destination: Path) -> float:
 
 def time_nybble(format: str, source: Path, destination: Path) -> tuple[float, float]:
     """The whole command's seconds and its peak resident bytes."""
-    command = [sys.executable, "-S", "-c", MEASURED, PROGRAM, "convert", source, destination, "--to", format]
+    command: list[Any] = [
+        sys.executable,
+        "-S",
+        "-c",
+        MEASURED,
+        PROGRAM,
+        "convert",
+        source,
+        destination,
+        "--to",
+        format,
+    ]
     seconds, resident = map(float, subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.split())
     return seconds, resident
 

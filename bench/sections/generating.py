@@ -30,8 +30,8 @@ class TimedModel:
 
         self.model, self.linear_seconds = model.eval(), 0.0
         for layer in model.modules():
-            if isinstance(layer, torch.nn.Linear | ny.torch.Linear):
-                layer.forward = self.timed(layer.forward)
+            if type(layer) in (torch.nn.Linear, ny.torch.Linear):
+                vars(layer)["forward"] = self.timed(layer.forward)
 
     def timed(self, forward: Any) -> Any:
         def call(x: Any) -> Any:

@@ -10,6 +10,7 @@ from ._native import CallError, DType, Quantized, Tensor
 from ._tracing import Abstract, Call, TracedQuantized, TracedTensor, codes_dtype, flatten, unflatten
 
 _ARRAYS_OF_QUANTIZED = 4
+_array_type: Any = jax.ShapeDtypeStruct
 
 
 def _is_tracer(value: object) -> bool:
@@ -53,7 +54,10 @@ def call(kernel: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> A
     """NotImplemented if no argument is traced."""
     tracers: list[Any] = []
     constants: list[Any] = []
-    tree = flatten((arguments, tuple(keywords.values())), _is_tracer, tracers, constants)
+    try:
+        tree = flatten((arguments, tuple(keywords.values())), _is_tracer, tracers, constants)
+    except RecursionError:  # A list that holds itself, which the call has refused already.
+        return NotImplemented
     if not tracers or ("out" in keywords and "out" not in kernel.parameters):
         return NotImplemented
     traced = Call(kernel, tuple(keywords), tree, constants)
@@ -74,9 +78,7 @@ def call(kernel: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> A
         )
         return [_carried(each, *carrier) for each, carrier in zip(found, carriers, strict=True)]
 
-    types = [
-        jax.ShapeDtypeStruct(each.shape, dtype) for each, (dtype, _) in zip(results, carriers, strict=True)
-    ]
+    types = [_array_type(each.shape, dtype) for each, (dtype, _) in zip(results, carriers, strict=True)]
     arrays = jax.pure_callback(run, types, *tracers, vmap_method="sequential")
     held = [
         TracedTensor(array, result.dtype) if as_codes else array

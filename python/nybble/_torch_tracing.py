@@ -6,6 +6,7 @@ torch.compile traces `call` itself, and takes the results of the functions marke
 import itertools
 import types
 import uuid
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -103,18 +104,21 @@ def _run(key: str, tensors: list[torch.Tensor], integers: list[int], floats: lis
     return results
 
 
-_library = torch.library.Library("nybble", "DEF")
-_library.define("call(str key, Tensor[] tensors, SymInt[] integers, Tensor[] floats) -> Tensor[]")
-_library.impl("call", _run, "CompositeExplicitAutograd")
-torch.library.register_fake("nybble::call", _fake, lib=_library)
+torch.library.define(
+    "nybble::call", "(str key, Tensor[] tensors, SymInt[] integers, Tensor[] floats) -> Tensor[]"
+)
+torch.library.impl("nybble::call", "default", _run)
+torch.library.register_fake("nybble::call", _fake)
+
+_constant: Callable[[Callable[..., Any]], Callable[..., Any]] = torch.compiler.assume_constant_result
 
 
-@torch.compiler.assume_constant_result
+@_constant
 def _takes_out(kernel: Any) -> bool:
     return "out" in kernel.parameters
 
 
-@torch.compiler.assume_constant_result
+@_constant
 def _register(kernel: Any, keywords: tuple[str, ...], tree: Any, kinds: str, *constants: Any) -> str:
     key = f"{kernel.__name__}_{_PROCESS}_{next(_COUNTER)}"
     _calls[key] = _TorchCall(kernel, keywords, tree, constants)
@@ -122,7 +126,7 @@ def _register(kernel: Any, keywords: tuple[str, ...], tree: Any, kinds: str, *co
     return key
 
 
-@torch.compiler.assume_constant_result
+@_constant
 def _publish_structure(key: str) -> None:
     """It is known once the operator has been traced."""
     call = _calls[key]

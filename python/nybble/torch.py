@@ -2,7 +2,7 @@
 
 import fnmatch
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import torch
 from torch import nn
@@ -226,11 +226,14 @@ class Linear(nn.Module):
         # Reading a buffer as an attribute takes a good part of the time of a small product.
         buffers, bias = self._buffers, self._parameters["bias"]
         parts = buffers["qdata"], buffers["scale"], buffers["per_tensor_scale"]
-        result: torch.Tensor
-        if torch.is_grad_enabled() and (x.requires_grad or (bias is not None and bias.requires_grad)):
-            result = _PackedProduct.apply(x, bias, self._format, self.out_features, *parts)
-        else:
-            result = _forward(x, bias, *parts, self._format, self.out_features)
+        is_tracked = torch.is_grad_enabled() and (
+            x.requires_grad or (bias is not None and bias.requires_grad)
+        )
+        result: torch.Tensor = (
+            _PackedProduct.apply(x, bias, self._format, self.out_features, *parts)
+            if is_tracked
+            else _forward(x, bias, *parts, self._format, self.out_features)
+        )
         return result
 
     def _repacked(self, qdata: Any, scale: Any, tensor_scale: Any) -> list[torch.Tensor]:
@@ -287,7 +290,7 @@ class Linear(nn.Module):
         super()._load_from_state_dict(state, prefix, *rest)
 
     def _save_to_state_dict(self, state: Any, prefix: str, keep_vars: bool) -> None:
-        super()._save_to_state_dict(state, prefix, keep_vars)  # type: ignore[no-untyped-call]
+        super()._save_to_state_dict(state, prefix, keep_vars)
         state.update({prefix + name: part for name, part in self._portable().items()})
 
     def __getstate__(self) -> dict[str, Any]:
@@ -331,7 +334,7 @@ def quantize_model(
     The patterns match a layer's name as in `ny.checkpoint.convert`. Other keywords go to `ny.quantize`.
     """
     if type(model) is nn.Linear:
-        return Linear.from_linear(model, format, **options)
+        return Linear.from_linear(cast(nn.Linear, model), format, **options)
     included, excluded = ([each] if isinstance(each, str) else list(each) for each in (include, exclude))
     # A subclass may compute something else, or have its weight read by its parent.
     chosen = {

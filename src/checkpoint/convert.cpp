@@ -113,7 +113,7 @@ Weight weight_in_memory(const NamedValue& named) {
                 .scales = as_matrix(q.scale())};
   weight.bytes = std::ssize(weight.elements.tensor.bytes()) + std::ssize(weight.scales->tensor.bytes());
   if (const Tensor* scale = q.per_tensor_scale())
-    weight.tensor_scales = {static_cast<float>(number_at(*scale))};
+    weight.tensor_scales = {static_cast<float>(number_at(scale->contiguous()))};
   return weight;
 }
 

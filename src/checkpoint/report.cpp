@@ -94,10 +94,10 @@ std::vector<std::string> summary_of(const Comparison& comparison) {
   }
   const std::string all = counted(comparison.tensors.size(), "tensor");
   std::vector<std::string> lines{
-      failed == 0
-          ? fmt::format("They agree: {} at {:g} dB or better, {} of them exact.", all, comparison.threshold, exact)
-          : fmt::format("They disagree: {} of {} failed, at a threshold of {:g} dB.", failed, all,
-                        comparison.threshold)};
+      failed == 0 ? fmt::format("They agree: {} at {:g} dB or better, {} of them exact.", all,
+                                comparison.threshold, exact)
+                  : fmt::format("They disagree: {} of {} failed, at a threshold of {:g} dB.", failed, all,
+                                comparison.threshold)};
   if (comparison.deviation.worst > 0)
     lines.push_back(fmt::format("Where they differ: {}.", error_text(comparison.deviation)));
   for (const auto& [cause, names] : causes)

@@ -206,7 +206,8 @@ std::string Comparison::html() const {
     page +=
         "\n<h2>Code use</h2><p class=\"note\">The share of the elements that have each value, before "
         "scaling. "
-        "A spike in the outermost bars means clipping, and one at zero that the scales are too large.</p><div "
+        "A spike in the outermost bars means clipping, and one at zero that the scales are too "
+        "large.</p><div "
         "class=\"plots\">";
     for (const CodeUse& use : code_use) page += code_plot(use);
     page += "</div>";

@@ -187,7 +187,7 @@ std::vector<int64_t> start_safetensors(OutputFile& file, std::span<const Slot> s
 }
 
 Tensor as_stored(const Tensor& tensor) {
-  return is_stored_packed(tensor.dtype()) ? tensor.copy(true) : tensor.contiguous();
+  return is_stored_packed(tensor.dtype()) ? tensor.to({}).copy(true) : tensor.contiguous();
 }
 
 }  // namespace nybble::checkpoint
