@@ -2,9 +2,10 @@
 
 import copy
 import os
-import statistics
 import time
 from typing import Any
+
+import numpy as np
 
 import nybble as ny
 from bench.report import Report, duration
@@ -46,15 +47,17 @@ class TimedModel:
         """The median token's seconds in the linear layers, and elsewhere."""
         import torch
 
-        linear, rest = [], []
-        with torch.inference_mode():
-            output = self.model(torch.arange(PROMPT_TOKENS)[None])
-            for _ in range(TOKENS):
-                self.linear_seconds, start = 0.0, time.perf_counter()
-                output = self.model(output.logits[:, -1:].argmax(-1), past_key_values=output.past_key_values)
-                rest.append(time.perf_counter() - start - self.linear_seconds)
-                linear.append(self.linear_seconds)
-        return statistics.median(linear), statistics.median(rest)
+        marks = []
+
+        def mark(tokens: Any, scores: Any) -> Any:
+            marks.append((self.linear_seconds, time.perf_counter() - self.linear_seconds))
+            return scores
+
+        prompt = torch.arange(3, 3 + PROMPT_TOKENS)[None]
+        lengths = {"min_new_tokens": TOKENS, "max_new_tokens": TOKENS}
+        self.model.generate(prompt, do_sample=False, pad_token_id=0, logits_processor=[mark], **lengths)
+        linear, rest = np.median(np.diff(marks, axis=0), axis=0)
+        return linear, rest
 
 
 def measure(rounds: int) -> dict[str, tuple[float, float]]:

@@ -92,9 +92,10 @@ std::string constant_factor(const Sample& a, const Sample& b, double needed) {
   const double unexplained = std::max(1 - factor * sums[1] / sums[2], 1e-15);
   const bool explains =
       std::abs(factor - 1) > 0.1 && -10 * std::log10(unexplained) > std::max(needed, 2 * least_repaired);
-  return explains
-             ? fmt::format("a constant factor: B is {:.3g} times A, as from a missing or wrong scale", factor)
-             : "";
+  return explains ? fmt::format(
+                        "a constant factor: B is {:.3g} times A, as from a missing, inverted or wrong scale",
+                        factor)
+                  : "";
 }
 
 bool has_rule(const Sample& sample) {

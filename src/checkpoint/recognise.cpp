@@ -147,7 +147,8 @@ class Matcher {
                             stated->tensor.dtype().is_integer() &&
                             stated->tensor.element_count() == std::ssize(shape);
       const double depth = is_shape ? number_at(stated->tensor, std::ssize(shape) - 1) : -1;
-      if (depth < 0 || depth > shape.back() || depth <= shape.back() - 32 / bits)
+      const int64_t before_last_word = shape.back() - 32 / bits;
+      if (depth < 0 || depth > shape.back() || depth <= before_last_word)
         return complain(candidate, "its words do not hold its stated shape in integers of 4 or 8 bits");
       shape.back() = static_cast<int64_t>(depth);
     }

@@ -80,7 +80,7 @@ std::vector<std::string> unindexed_shards(const fs::path& folder) {
   const bool is_safetensors = !names.empty();
   if (!is_safetensors) names = names_ending(folder, ".gguf");
   if (names.empty()) refuse(folder, "it holds no .safetensors or .gguf file");
-  const std::vector<std::string> set = numbered_set(names[0]);
+  std::vector<std::string> set = numbered_set(names[0]);
   if (std::ranges::includes(set, names)) return set;
   if (!is_safetensors) refuse(folder, "it holds several GGUF models; name one, such as " + quote(names[0]));
   return names;
