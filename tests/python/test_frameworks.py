@@ -262,6 +262,7 @@ def test_transformers_decodes_what_nybble_wrote(tiny_llama, tmp_path, format):
 def test_nybble_decodes_what_compressed_tensors_wrote(tiny_llama, tmp_path, scheme):
     from tools.check_model import check_transformers_reads, write_with_compressed_tensors
 
-    write_with_compressed_tensors(tiny_llama, tmp_path / "out", scheme)
+    with torch.compiler.set_stance("force_eager"):
+        write_with_compressed_tensors(tiny_llama, tmp_path / "out", scheme)
     assert check_transformers_reads(tmp_path / "out") == 7
     assert ny.checkpoint.compare(tiny_llama, tmp_path / "out").passed
