@@ -49,3 +49,10 @@ if(native_sources AND nanobind_folder AND Python_NumPy_FOUND)
 else()
   message(STATUS "Skipping the Python package: set Python_EXECUTABLE to a Python that has nanobind and NumPy.")
 endif()
+
+if(NYBBLE_TESTS)
+  # g++ brings LeakSanitizer, which needs no other code to be rebuilt.
+  add_executable(leaks_test tests/cpp/leaks/leaks.cpp)
+  target_link_libraries(leaks_test PRIVATE lsan nybble)
+  add_test(NAME leaks COMMAND leaks_test)
+endif()

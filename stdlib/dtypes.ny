@@ -10,10 +10,11 @@ e = 2.718281828459045
 newaxis = None
 
 
-def TypeVar(name, kind="dtype"):
-    """A dtype that each call chooses."""
-    assert kind == "dtype", f'a type variable cannot have the kind "{kind}"; use "dtype"'
-    return _dtype_variable(name)
+def TypeVar(name, kind=None):
+    """What each call chooses. With no kind it is a dtype where a signature indexes it, and else any type."""
+    kinds = ("type", "size", "dtype", "shape")
+    assert kind is None or kind in kinds, f'a type variable cannot have the kind "{kind}"; use one of {kinds}'
+    return _dtype_variable(name, None if kind is None else [i for i in range(4) if kinds[i] == kind][0])
 
 
 def dtype(spelling):

@@ -15,4 +15,7 @@ SECTIONS = {
     "loading": "bench.sections.loading:run",
     "converting": "bench.sections.converting:run",
     "generating": "bench.sections.generating:run",
+    "checker": "bench.sections.types:checker",
+    "treelstm": "bench.sections.types:recursion",
+    "lambdas": "bench.sections.types:lambdas",
 }

@@ -42,13 +42,20 @@ class NYBBLE_API Kernel {
                        const Resolver& resolve);
   /// `ny.NAME`. Throws `Error` if there is none.
   static Kernel library(std::string_view name);
-  static std::vector<std::string> library_names();
+  /// With a prefix, its private functions that start so.
+  static std::vector<std::string> library_names(std::string_view prefix = {});
 
   const std::string& name() const;
   const std::string& docstring() const;
   const std::vector<std::string>& parameters() const;
   /// Such as `(x: f32[m, n], eps: f32) -> f32[m, n]`. A template shows what is declared.
   const std::string& type() const;
+  /// The same as a function type. A template has a hole for whatever only a call can say.
+  const Type& signature() const;
+  /// Such as that a case of a `match` is never reached.
+  const std::vector<std::string>& warnings() const;
+  /// Those declared `ny.Unique`. A call may overwrite their tensors, and return a result in the same memory.
+  const std::vector<std::string>& consumed_parameters() const;
   /// The signature that these arguments give it.
   std::string type(std::span<const Argument> arguments) const;
   /// What a call would give, for a framework that traces calls before it makes them.
@@ -89,7 +96,7 @@ class NYBBLE_API Kernel {
 class NYBBLE_API Module {
  public:
   explicit Module(std::vector<Kernel> kernels = {}) : kernels_(std::move(kernels)) {}
-  /// Throws `CompileError`.
+  /// Throws one `CompileError` with every independent error.
   static Module compile(Source source);
 
   /// In the order of the source.
@@ -97,8 +104,28 @@ class NYBBLE_API Module {
   /// Throws `Error`, listing the functions, if there is none of this name.
   const Kernel& kernel(std::string_view name) const;
 
+  /// Its records and data types, as constants.
+  const std::vector<std::pair<std::string, Value>>& classes() const { return classes_; }
+  /// The definitions of those, and its aliases.
+  const std::vector<std::pair<std::string, Type>>& types() const { return types_; }
+  /// Throws `Error` if there is none of this name.
+  const Type& type(std::string_view name) const;
+
  private:
   std::vector<Kernel> kernels_;
+  std::vector<std::pair<std::string, Value>> classes_;
+  std::vector<std::pair<std::string, Type>> types_;
 };
+
+/// What source calls as `ny.ops.NAME(x, y, attribute=1)`.
+struct Operator {
+  size_t inputs;
+  /// The name of a relation, whose arguments are the inputs and then the result: see `nybble/solver.h`.
+  std::string relation;
+  /// It takes the inputs and the attributes, and is inlined. Without one the operator can only be checked.
+  std::optional<Kernel> implementation{};
+};
+/// Throws `Error` if the name is taken, or there is no such relation.
+NYBBLE_API void register_operator(const std::string& name, const Operator& definition);
 
 }  // namespace nybble

@@ -17,8 +17,8 @@
 #include "nybble/dtype.h"
 #include "nybble/error.h"
 #include "nybble/export.h"
-#include "types/compare.h"
-#include "types/span.h"
+#include "nybble/size.h"
+#include "nybble/span.h"
 
 namespace nybble {
 

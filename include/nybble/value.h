@@ -5,6 +5,7 @@
 #include <concepts>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -12,6 +13,7 @@
 #include <variant>
 #include <vector>
 
+#include "nybble/data.h"
 #include "nybble/dtype.h"
 #include "nybble/export.h"
 #include "nybble/tensor.h"
@@ -37,6 +39,8 @@ class NYBBLE_API RecordType {
   explicit operator bool() const { return record_ != nullptr; }
   const std::string& name() const;
   const std::vector<std::string>& fields() const;
+  /// A tuple, for the last fields.
+  Value defaults() const;
   const std::shared_ptr<const check::RecordClass>& get() const { return record_; }
 
  private:
@@ -55,7 +59,15 @@ class NYBBLE_API Constant {
 
   static Constant ellipsis();
   /// `ny.TypeVar(name)`.
-  static Constant dtype_variable(std::string name);
+  static Constant dtype_variable(std::string name, std::optional<types::Kind> kind = {});
+  /// A data type by its `GlobalVar`, or one of its constructors.
+  static Constant data_class(const Type& name, std::optional<size_t> constructor = {});
+  /// "Data", "Ref", "Callable", "ForAll" or "Unique". Throws `Error` for any other.
+  static Constant generic(std::string_view name);
+  /// `generic[arguments]`, as in `List[f32]`. A `Callable` takes a tuple of its parameters, and its result.
+  static Constant applied(const Constant& generic, std::span<const Value> arguments);
+  /// The function at this place, which is being defined, as a function that it calls captures it.
+  static Constant caller(std::string file, int first_line);
   /// `element[axes]`, as in `f32[3, "n"]`.
   static Constant tensor_type(const Value& element, std::span<const Value> axes);
   static Constant record_class(const RecordType& record);
@@ -63,6 +75,10 @@ class NYBBLE_API Constant {
   static Constant module(std::string name);
   /// Something that kernels cannot use. Naming it is an error, with this description.
   static Constant unusable(std::string description);
+
+  /// Of a data type's class, or of a record's.
+  std::optional<Type> data_name() const;
+  RecordType record() const;
 
   const check::Known& known() const { return *known_; }
 
@@ -75,7 +91,7 @@ class Value {
  public:
   /// `std::monostate` is `None`. `uint64_t` holds only what `int64_t` cannot.
   using Variant = std::variant<std::monostate, bool, int64_t, uint64_t, double, std::complex<double>,
-                               std::string, DType, Tensor, Tuple, Constant>;
+                               std::string, DType, Tensor, Tuple, Constant, Data>;
 
   Value() = default;
   template <class T>
@@ -103,6 +119,7 @@ class Value {
   /// These throw `CallError` if the value is something else.
   NYBBLE_API const Tensor& tensor() const;
   NYBBLE_API const Tuple& tuple() const;
+  NYBBLE_API const Data& data() const;
   NYBBLE_API const Value& field(std::string_view name) const;
 
   /// Such as "f32[3, 4]", "a tuple of 2" or "a string".
@@ -111,6 +128,24 @@ class Value {
  private:
   Variant variant_;
 };
+
+/// A `ny.Data` class of a host language, which has evaluated its annotations.
+struct DataClass {
+  struct Constructor {
+    std::string name;
+    std::vector<std::string> fields;
+    std::vector<Value> annotations;
+  };
+  Type name;  // A `GlobalVar`.
+  std::vector<Value> parameters;
+  std::vector<Constructor> constructors{};
+};
+/// Defines classes that may mention each other. Throws `CompileError`.
+NYBBLE_API void define_data_classes(std::span<const DataClass> classes);
+/// A class of the library's, such as "List", if there is one.
+NYBBLE_API std::optional<Value> library_class(std::string_view name);
+/// With a free variable for each name in it. Throws `CompileError`.
+NYBBLE_API Type type_of_annotation(const Value& annotation);
 
 struct Argument {
   Value value;

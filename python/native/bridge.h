@@ -32,6 +32,12 @@ struct HostQuantized {
   Framework framework;
 };
 
+/// What an instance of a `ny.Data` class holds.
+struct HostData {
+  Data data;
+  std::optional<Framework> framework;  // Of its tensors, if it has any.
+};
+
 /// What a Python object is needed for.
 enum class Role : uint8_t { Argument, Out, Capture };
 
@@ -69,6 +75,7 @@ class Importer {
   Value convert(nb::handle object, bool must_own = false, int depth = 0);
   /// That of the first tensor with one, or NumPy if there was no tensor.
   Framework framework() const { return framework_.value_or(Framework::NumPy); }
+  std::optional<Framework> noted() const { return framework_; }
 
  private:
   Value convert_sequence(nb::handle sequence, bool must_own, int depth);
@@ -104,6 +111,11 @@ nb::object to_torch(const Tensor& tensor);
 // tensors.cpp
 
 nb::object capsule_of(DLManagedTensorVersioned* tensor);
+
+// types.cpp
+
+nb::object data_to_python(const Data& data, Framework framework);
+void bind_types(nb::module_& module);
 
 // kernels.cpp
 

@@ -1,4 +1,5 @@
 // The call path. A call on NumPy arrays allocates its results and nothing else.
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -64,7 +65,7 @@ class Call {
 
   Value convert(Importer& importer, nb::handle object, std::string_view keyword) const {
     try {
-      return importer.convert(object);
+      return importer.convert(object, !kernel.consumed_parameters().empty());
     } catch (const CallError& error) {
       throw CallError(kernel.name() + "(): argument " + name_of_next(keyword) + ": " + error.what());
     }
@@ -161,15 +162,23 @@ void bind_kernels(nb::module_& module) {
 
   nb::class_<Kernel>(module, "Definition")
       .def_prop_ro("name", &Kernel::name)
-      .def_prop_ro("docstring", &Kernel::docstring);
+      .def_prop_ro("docstring", &Kernel::docstring)
+      .def_prop_ro("warnings", &Kernel::warnings);
+  nb::class_<Module>(module, "CheckedModule")
+      .def_prop_ro("kernels", &Module::kernels, nb::rv_policy::copy)
+      .def_prop_ro("types", &Module::types, nb::rv_policy::copy)
+      .def_prop_ro("classes", [](const Module& self) {
+        nb::dict classes;
+        for (const auto& [name, value] : self.classes())
+          classes[name.c_str()] = to_python(value, Framework::NumPy);
+        return classes;
+      });
   module.def("define", define);
-  module.def("library_names", &Kernel::library_names, Unlocked());
+  module.def("library_names", &Kernel::library_names, nb::arg("prefix") = "", Unlocked());
   module.def("library_function", &Kernel::library, Unlocked());
   module.def(
       "compile",
-      [](std::string text, std::string file) {
-        return Module::compile({std::move(text), std::move(file)}).kernels();
-      },
+      [](std::string text, std::string file) { return Module::compile({std::move(text), std::move(file)}); },
       Unlocked());
 
   static PyType_Slot slots[] = {{Py_tp_call, reinterpret_cast<void*>(call_slot)}, {}};
@@ -178,6 +187,8 @@ void bind_kernels(nb::module_& module) {
       .def_prop_ro(
           "type", [](nb::handle self) { return defined(self).type(); },
           "The inferred signature. A template shows what is declared.")
+      .def_prop_ro(
+          "signature", [](nb::handle self) { return defined(self).signature(); }, "The same as a `Type`.")
       .def_prop_ro("parameters", [](nb::handle self) { return defined(self).parameters(); })
       .def("type_for", type_for, "The signature that these arguments give the kernel.")
       .def(

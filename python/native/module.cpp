@@ -10,6 +10,7 @@ NB_MODULE(_native, module) {
   import_numpy();
   bind_errors(module);
   bind_dtypes(module);
+  bind_types(module);
   bind_constants(module);
   bind_tensors(module);
   bind_quantized(module);

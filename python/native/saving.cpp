@@ -53,7 +53,7 @@ nb::object from_saved(const Saved& object) {
   if (const auto* type = std::get_if<DataType>(&object)) return nb::cast(*type, nb::rv_policy::copy);
   if (const auto* type = std::get_if<Type>(&object)) return nb::cast(*type, nb::rv_policy::copy);
   return nb::module_::import_("nybble._saving")
-      .attr("_rebuilt")("module", std::get<Module>(object).kernels());
+      .attr("_rebuilt")("module", nb::cast(std::get<Module>(object), nb::rv_policy::copy));
 }
 
 auto without_gil(const auto& work) {

@@ -1,5 +1,7 @@
 // Python objects to and from values.
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
 #include "bridge.h"
@@ -100,7 +102,13 @@ Value Importer::convert(nb::handle object, bool must_own, int depth) {
     note(host.framework);
     return host.tensor;
   }
+  if (nb::isinstance<HostData>(object)) {
+    const auto& host = nb::cast<const HostData&>(object);
+    if (host.framework) note(*host.framework);
+    return host.data;
+  }
   if (const Kernel* kernel = kernel_of(object)) return kernel->constant();
+  if (nb::isinstance<Kernel>(object)) return nb::cast<const Kernel&>(object).constant();
   if (nb::isinstance<Constant>(object)) return nb::cast<Constant>(object);
   return convert(call_hook("adapt", object, role_), true, depth + 1);
 }
@@ -124,6 +132,12 @@ nb::object to_python(const Value& value, Framework framework, nb::handle out) {
           return out.is_none() ? tensor_to_python(item, framework) : nb::borrow(out);
         } else if constexpr (std::same_as<T, Tuple>) {
           return tuple_to_python(item, framework, out);
+        } else if constexpr (std::same_as<T, Data>) {
+          return data_to_python(item, framework);
+        } else if constexpr (std::same_as<T, Constant>) {
+          if (const std::optional<Type> name = item.data_name()) return call_hook("data_class", *name);
+          return item.record() ? call_hook("record_class", item.record())
+                               : nb::cast(item, nb::rv_policy::copy);
         } else if constexpr (std::same_as<T, std::monostate>) {
           return nb::none();
         } else if constexpr (std::same_as<T, std::complex<double>>) {
@@ -151,11 +165,20 @@ void bind_constants(nb::module_& module) {
            })
       .def_prop_ro("name", &RecordType::name)
       .def_prop_ro("fields", &RecordType::fields)
-      .def_prop_ro("identity", address);
+      .def_prop_ro("identity", address)
+      .def_prop_ro("defaults",
+                   [](const RecordType& record) { return to_python(record.defaults(), Framework::NumPy); });
 
   nb::class_<Constant>(module, "Constant", "A compile-time value of the language.")
       .def_static("ellipsis", &Constant::ellipsis)
-      .def_static("dtype_variable", &Constant::dtype_variable)
+      .def_static("dtype_variable", &Constant::dtype_variable, nb::arg(), nb::arg().none())
+      .def_static("data_class", &Constant::data_class, nb::arg(), nb::arg().none())
+      .def_static("generic", &Constant::generic)
+      .def_static("applied",
+                  [](const Constant& generic, nb::handle arguments) {
+                    return Constant::applied(generic, captured(arguments));
+                  })
+      .def_static("caller", &Constant::caller)
       .def_static("tensor_type",
                   [](nb::handle element, nb::handle axes) {
                     return Constant::tensor_type(Importer(Role::Capture).convert(element), captured(axes));

@@ -10,9 +10,12 @@ from typing import Any
 
 from . import _kernel, _native, checkpoint, futhark, rocroller
 from ._build import BuildReport, build
+from ._capture import CompileWarning
+from ._data import Data
 from ._dtypes import TensorType, TypeVar, dtype
-from ._hooks import from_dlpack
-from ._kernel import Kernel, Module, compile, kernel
+from ._generics import ForAll, Ref, Unique
+from ._hooks import from_dlpack, type_of
+from ._kernel import Kernel, Module, compile, kernel, types_of
 from ._native import (
     CallError,
     CompileError,
@@ -21,8 +24,10 @@ from ._native import (
     Error,
     FileError,
     InternalError,
+    Kind,
     Quantized,
     Tensor,
+    Type,
     cuda_stream,
     release_cached_memory,
     set_cuda_stream,
@@ -40,19 +45,26 @@ __all__ = [
     "BuildReport",
     "CallError",
     "CompileError",
+    "CompileWarning",
     "DType",
+    "Data",
     "DataType",
     "Error",
     "FileError",
+    "ForAll",
     "InternalError",
     "Kernel",
+    "Kind",
     "Module",
     "Quantized",
     "QuantizedType",
+    "Ref",
     "Statistics",
     "Tensor",
     "TensorType",
+    "Type",
     "TypeVar",
+    "Unique",
     "build",
     "checkpoint",
     "compile",
@@ -77,6 +89,8 @@ __all__ = [
     "statistics",
     "synchronize",
     "thread_count",
+    "type_of",
+    "types_of",
 ]
 
 newaxis = None
@@ -89,6 +103,8 @@ def __getattr__(name: str) -> Any:
     if name == "torch":  # It imports PyTorch.
         return importlib.import_module(".torch", __name__)
     # The standard library is parsed on first use, which keeps the import quick.
+    if name[:1].isupper() and (cls := _kernel.library_class(name)) is not None:
+        return globals().setdefault(name, cls)
     if name.startswith("_") or name not in _native.library_names():
         raise AttributeError(f"module 'nybble' has no attribute {name!r}")
     return globals().setdefault(name, _kernel.library_kernel(name))

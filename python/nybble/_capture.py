@@ -1,5 +1,6 @@
 """What a decorated function hands to the compiler: its text, its annotations and the names it captures."""
 
+import collections.abc
 import contextlib
 import contextvars
 import inspect
@@ -7,25 +8,46 @@ import re
 import sys
 import types
 import typing
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
 from . import _native
+from ._generics import Applied
 from ._native import CompileError, Constant
 
-_being_defined: contextvars.ContextVar[tuple[object, ...]] = contextvars.ContextVar("defining", default=())
+_being_defined: contextvars.ContextVar[tuple["PythonFunction", ...]] = contextvars.ContextVar(
+    "defining", default=()
+)
+# Those of them that the innermost one calls back into.
+_callers: contextvars.ContextVar[set["PythonFunction"]] = contextvars.ContextVar("callers")
 
 
-def _declared(annotation: Any, names: dict[str, Any]) -> object:
+class CompileWarning(UserWarning):
+    """Source that is valid, but is unlikely to mean what was intended."""
+
+
+def warn_of(definition: _native.Definition) -> None:
+    for message in definition.warnings:
+        warnings.warn(message, CompileWarning, stacklevel=4)
+
+
+def declared(annotation: Any, names: dict[str, Any]) -> object:
     """An annotation as the checker takes it: `int` as "int", and `tuple[A, B]` as `(A, B)`."""
     annotation = getattr(annotation, "__forward_arg__", annotation)
     if isinstance(annotation, str):  # Quoted, or under `from __future__ import annotations`.
-        return _declared(eval(annotation, names), names)
+        return declared(eval(annotation, names), names)
     if any(annotation is number for number in (bool, int, float, complex)):
         return annotation.__name__
     if typing.get_origin(annotation) is tuple:
         items = typing.get_args(annotation)
-        return None if ... in items else tuple(_declared(item, names) for item in items)
+        return None if ... in items else tuple(declared(item, names) for item in items)
+    if typing.get_origin(annotation) is collections.abc.Callable and typing.get_args(annotation):
+        parameters, result = typing.get_args(annotation)
+        listed = None if parameters is ... else tuple(declared(each, names) for each in parameters)
+        return Applied(collections.abc.Callable, (listed, declared(result, names)))
+    if isinstance(annotation, Applied) and annotation.origin is not collections.abc.Callable:
+        return Applied(annotation.origin, tuple(declared(each, names) for each in annotation.arguments))
     return annotation
 
 
@@ -35,7 +57,7 @@ def evaluate_annotations(
     evaluated = {}
     for name, annotation in annotations.items():
         try:
-            evaluated[name] = _declared(annotation, names)
+            evaluated[name] = declared(annotation, names)
         except Exception as error:
             raise CompileError(f"{where}: cannot evaluate the annotation of '{name}': {error}") from error
     return evaluated
@@ -74,12 +96,38 @@ class PythonFunction:
             ) from None
         self._text = "".join(lines)
         self._annotation_locals = _locals_in_annotations(function)
+        self._definition: _native.Definition | None = None
 
     def define(self) -> _native.Definition:
+        """A definition that calls back into one that is still being made serves only that one."""
+        if self._definition is not None:
+            return self._definition
+        callers: set[PythonFunction] = set()
+        token = _callers.set(callers)
+        try:
+            definition = self._define()
+        finally:
+            _callers.reset(token)
+        if callers - {self}:
+            _callers.get().update(callers - {self})
+        else:
+            self._definition = definition
+            warn_of(definition)
+        return definition
+
+    def as_captured(self) -> object:
+        if self not in _being_defined.get():
+            return self.define()
+        if self is _being_defined.get()[-1]:
+            return Constant.unusable("the function itself")
+        _callers.get().add(self)
+        return Constant.caller(self._function.__code__.co_filename, self._first_line)
+
+    def _define(self) -> _native.Definition:
         function = self._function
         names = self._visible_names()
         parameters = inspect.signature(function).parameters.values()
-        token = _being_defined.set((*_being_defined.get(), function))
+        token = _being_defined.set((*_being_defined.get(), self))
         try:
             return _native.define(
                 self._text,
@@ -111,6 +159,6 @@ def _resolve(path: str, names: Mapping[str, Any]) -> tuple[object, ...]:
             found = getattr(found, attribute)
     except (KeyError, AttributeError):
         return ()
-    if isinstance(found, _native.KernelBase) and getattr(found, "__wrapped__", None) in _being_defined.get():
-        return (Constant.unusable("a kernel that calls back into its own caller"),)
+    if isinstance(found, _native.KernelBase) and hasattr(found, "_source"):
+        return (found._source.as_captured(),)
     return (found,)

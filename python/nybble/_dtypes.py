@@ -43,7 +43,14 @@ def foreign_dtype_name(value: Any) -> str | None:
     return None
 
 
+KINDS = ("type", "size", "dtype", "shape")  # In the order of `ny.Kind`.
+
+
 class _Annotation:
+    def __call__(self, *arguments: object) -> Any:
+        """The `typing` of Python 3.10 takes only what is callable for a type."""
+        raise Error(f"{self!r} is a type, which cannot be called outside a kernel")
+
     def __or__(self, other: object) -> type[object]:
         """A union, such as `f32["n"] | None`, leaves the choice to the call."""
         return object
@@ -53,14 +60,21 @@ class _Annotation:
 
 @dataclass(frozen=True)
 class TypeVar(_Annotation):
-    """A dtype that each call chooses. Index it as a dtype: `T["n"]`."""
+    """What each call chooses: any type, a dtype (`T["n"]`), a size (`f32[N]`) or a run of axes.
+
+    With no kind it is a dtype where a signature indexes it, and otherwise any type.
+    """
 
     name: str
-    kind: Literal["dtype"] = "dtype"
+    kind: Literal["type", "size", "dtype", "shape"] | None = None
 
     def __post_init__(self) -> None:
-        if self.kind != "dtype":
-            raise Error(f"TypeVar(): kind must be 'dtype', not {self.kind!r}")
+        if self.kind is not None and self.kind not in KINDS:
+            raise Error(f"TypeVar(): kind must be one of {', '.join(map(repr, KINDS))}, not {self.kind!r}")
+
+    def __typing_subst__(self, argument: object) -> object:
+        """Makes `tuple[T, T]` a generic alias."""
+        return argument
 
     def __getitem__(self, axes: object) -> "TensorType":
         return TensorType.of(self, axes)

@@ -3,17 +3,22 @@
 PyTorch and JAX are only ever taken from `sys.modules`: a caller who holds their tensors has imported them.
 """
 
+import collections.abc
 import functools
 import importlib
 import numbers
 import sys
 import types
+import typing
 from typing import Any
 
 import numpy as np
 
 from . import _dtypes, _native
-from ._dtypes import TensorType, TypeVar
+from ._capture import declared
+from ._data import Data, data_class, defined_name, make_data
+from ._dtypes import KINDS, TensorType, TypeVar
+from ._generics import Applied, ForAll, Ref, Unique
 from ._kernel import library_kernel
 from ._native import CallError, Constant, DType, Error, Framework, Quantized, Role, Tensor
 from ._quantized import (
@@ -26,10 +31,12 @@ from ._quantized import (
     quantized_transpose,
     quantized_type,
 )
-from ._records import is_record_class, make_record, record_type
+from ._records import is_record_class, make_record, record_class, record_type
 from ._tracing import TracedQuantized, TracedTensor
 
 __all__ = [
+    "data_class",
+    "make_data",
     "make_record",
     "quantized_item",
     "quantized_matmul",
@@ -38,6 +45,7 @@ __all__ = [
     "quantized_rmatmul",
     "quantized_transpose",
     "quantized_type",
+    "record_class",
     "record_type",
 ]
 
@@ -55,6 +63,8 @@ _LEGACY_STREAM = 1
 
 def adapt(value: Any, role: Role) -> object:
     """Something that the extension can convert, in place of a value that it cannot."""
+    if isinstance(value, Data):
+        return value._value
     torch, jax = sys.modules.get("torch"), sys.modules.get("jax")
     if isinstance(value, np.ndarray):
         return _from_numpy(value, role)
@@ -76,18 +86,41 @@ def adapt(value: Any, role: Role) -> object:
     raise CallError(f"{_describe(value)} is not a tensor, a number or anything else that kernels take")
 
 
+def type_of(value: object) -> _native.Type:
+    """The type of a data value or a kernel; a data type's definition; or what an annotation stands for."""
+    if isinstance(value, Data):
+        return value._value.type
+    if isinstance(value, _native.KernelBase):
+        return value.signature
+    if isinstance(value, type) and not typing.get_origin(value) and issubclass(value, Data):
+        definition: _native.Type = defined_name(value._owner).definition
+        return definition
+    return _native.type_of_annotation(declared(value, {}))
+
+
 def from_dlpack(source: object) -> Tensor:
     """Views any tensor, or takes a DLPack capsule, without a copy."""
     return Tensor(source)
 
 
-def _compile_time_value(value: Any) -> object:
+def _compile_time_value(value: Any) -> Any:
     if value is ...:
         return Constant.ellipsis()
     if value is _dtypes.dtype or value is TypeVar:
         return library_kernel(value.__name__)
     if isinstance(value, TypeVar):
-        return Constant.dtype_variable(value.name)
+        return Constant.dtype_variable(value.name, value.kind and _native.Kind(KINDS.index(value.kind)))
+    if isinstance(value, typing.TypeVar):
+        return Constant.dtype_variable(value.__name__, None)
+    if any(value is each for each in (Data, Ref, Unique, ForAll, collections.abc.Callable, typing.Callable)):
+        return Constant.generic(value.__name__)
+    if isinstance(value, type) and not typing.get_origin(value) and issubclass(value, Data):
+        return Constant.data_class(defined_name(value._owner), value._tag)
+    if typing.get_origin(value) in (tuple, collections.abc.Callable):
+        return declared(value, {})
+    if isinstance(value, Applied):
+        arguments = [each if isinstance(each, str) else declared(each, {}) for each in value.arguments]
+        return Constant.applied(_compile_time_value(value.origin), arguments)
     if isinstance(value, TensorType):
         return Constant.tensor_type(value.element, [_axis(axis) for axis in value.axes])
     if value is Quantized:

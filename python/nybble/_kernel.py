@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from . import _native
-from ._capture import PythonFunction
+from ._capture import PythonFunction, warn_of
 
 
 class Kernel(_native.KernelBase):
@@ -17,6 +17,7 @@ class Kernel(_native.KernelBase):
     """
 
     __name__: str
+    _source: PythonFunction
 
     def __init__(self, define: Callable[[], _native.Definition]) -> None:
         super().__init__()
@@ -58,6 +59,15 @@ def library_kernel(name: str) -> Kernel:
     return _kernel_of(_native.library_function(name), name)
 
 
+@functools.cache
+def library_class(name: str) -> Any:
+    """A class of the library's, with its functions: `_List_map` is `List.map`. None if there is none."""
+    cls = _native.library_class(name)
+    for function in _native.library_names(f"_{name}_") if cls is not None else ():
+        setattr(cls, function.removeprefix(f"_{name}_"), library_kernel(function))
+    return cls
+
+
 def kernel(function: Callable[..., object]) -> Kernel:
     """Makes a kernel of a function written in nybble's subset of Python.
 
@@ -67,16 +77,27 @@ def kernel(function: Callable[..., object]) -> Kernel:
         return function
     if not isinstance(function, types.FunctionType) or function.__name__ == "<lambda>":
         raise _native.CompileError(f"@ny.kernel takes a function defined with 'def', not {function!r}")
-    made = Kernel(PythonFunction(function).define)
+    source = PythonFunction(function)
+    made = Kernel(source.define)
+    made._source = source
     functools.update_wrapper(made, function, updated=())
     return made
 
 
 class Module:
-    """Checked source text. Its functions are its attributes, and iterating gives them in order."""
+    """Checked source text. Its functions and classes are its attributes, and iterating gives the functions.
 
-    def __init__(self, definitions: list[_native.Definition]) -> None:
-        vars(self).update({each.name: _kernel_of(each, each.name) for each in definitions})
+    `ny.types_of(module)` gives the types that it defines.
+    """
+
+    __slots__ = ("__dict__", "_types")
+
+    def __init__(self, checked: _native.CheckedModule) -> None:
+        self._types = dict(checked.types)
+        vars(self).update(checked.classes)
+        for each in checked.kernels:
+            vars(self)[each.name] = _kernel_of(each, each.name)
+            warn_of(each)
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(
@@ -89,10 +110,15 @@ class Module:
         return _saving.unpickle, (_saving.dumps(self, "json"),)
 
     def __iter__(self) -> Iterator[Kernel]:
-        return iter(vars(self).values())
+        return (each for each in vars(self).values() if isinstance(each, Kernel))
 
     def __repr__(self) -> str:
         return f"<nybble module of {', '.join(vars(self)) or 'no functions'}>"
+
+
+def types_of(module: Module) -> dict[str, _native.Type]:
+    """The definitions of its records, data types and aliases, by name."""
+    return dict(module._types)
 
 
 def compile(source: str, filename: str = "<source>") -> Module:

@@ -30,10 +30,16 @@ def record_type(cls: Any) -> RecordType:
     return _types[cls]
 
 
-def make_record(record: RecordType, items: list[object]) -> Any:
+def record_class(record: RecordType) -> Any:
     if record.identity not in _classes:  # It was declared in source text.
-        _remember(collections.namedtuple(record.name, record.fields, rename=True), record)
-    return tuple.__new__(_classes[record.identity], items)
+        _remember(
+            collections.namedtuple(record.name, record.fields, rename=True, defaults=record.defaults), record
+        )
+    return _classes[record.identity]
+
+
+def make_record(record: RecordType, items: list[object]) -> Any:
+    return tuple.__new__(record_class(record), items)
 
 
 def _remember(cls: type, record: RecordType) -> None:

@@ -59,6 +59,8 @@ class PortMaker {
     if (!type.dtype) throw Unexportable(fmt::format("C has no type for `{}`", name));
     Operand operand{name, {*type.dtype, rank_of(*type.dtype, type.axes.size())}, next_slot_++};
     for (const check::DeclaredAxis& axis : type.axes) operand.shape.push_back(axis.text);
+    operand.is_consumed =
+        std::ranges::count(signature_.instance.consumed_leaves, static_cast<size_t>(operand.slot)) > 0;
     return operand;
   }
 
@@ -70,6 +72,8 @@ class PortMaker {
       if (tensor->dtype.kind() == DTypeKind::Complex) operand.shape.pop_back();
       return operand;
     }
+    if (std::holds_alternative<check::DataArgument>(value.value))
+      throw Unexportable("its result holds a data value, for which C has no type");
     if (const auto* truth = std::get_if<bool>(&value.value)) return {name, {boolean}, -1, *truth};
     if (const auto* number = std::get_if<double>(&value.value))
       return {name, {f64}, -1, std::bit_cast<uint64_t>(*number)};

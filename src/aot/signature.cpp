@@ -21,6 +21,7 @@ constexpr int64_t stand_in_size = int64_t{1} << 20;
 /// What a caller would have to settle. Empty if the type says it all.
 std::string_view what_is_open(const Declared& type) {
   if (type.kind == Declared::Kind::Anything) return "has no full annotation";
+  if (type.kind >= Declared::Kind::Data) return "is a data value or a function, for which C has no type";
   if (!type.dtype_variable.empty()) return "may have any dtype";
   if (std::ranges::count(type.axes, DeclaredAxis::Kind::Run, &DeclaredAxis::kind) > 0)
     return "may have any rank";

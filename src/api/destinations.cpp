@@ -61,6 +61,15 @@ bool may_overlap_itself(const Tensor& tensor) {
   return false;
 }
 
+bool may_be_overwritten(const Leaves& arguments, size_t leaf, const Value& out) {
+  const Tensor& tensor = arguments.values[leaf]->tensor();
+  for (size_t other = 0; other < arguments.values.size(); other++) {
+    const auto* neighbour = arguments.values[other]->as<Tensor>();
+    if (other != leaf && neighbour != nullptr && may_overlap(tensor, *neighbour)) return false;
+  }
+  return !tensor.is_read_only() && !may_overlap_itself(tensor) && out.is_none();
+}
+
 Destinations::Destinations(const Value& out, const check::Instance& instance, const Leaves& arguments,
                            Arena& arena)
     : out_(out), function_(*instance.function), arguments_(arguments), slots_(&arena) {
@@ -83,6 +92,11 @@ void Destinations::match(const Value& out, const check::Known& result) {
   }
   const auto* type = std::get_if<check::TensorArgument>(&result.value);
   const auto* tensor = out.as<Tensor>();
+  if (std::holds_alternative<check::DataArgument>(result.value)) {
+    if (!out.is_none()) refuse(&out, "must be None: that result is a data value");
+    slots_.push_back({graph::object, nullptr});
+    return;
+  }
   if (!type) {
     if (tensor || out.as<Tuple>()) refuse(&out, "has no tensor to hold: that result is a compile-time value");
     return;

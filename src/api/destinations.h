@@ -8,6 +8,8 @@ namespace nybble {
 
 /// False only if each axis steps over all that the finer ones reach.
 bool may_overlap_itself(const Tensor& tensor);
+/// Whether a consumed argument's own memory can be handed to generated code.
+bool may_be_overwritten(const Leaves& arguments, size_t leaf, const Value& out);
 
 /// Generated code writes straight into a tensor of `out` where nothing can go wrong by it. Every other result
 /// goes to new memory, and is copied once all of `out` has been checked. So the call behaves as if it

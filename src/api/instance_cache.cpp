@@ -18,6 +18,7 @@ std::vector<check::Argument> known_arguments(std::span<const Argument> arguments
 
 void collect_dtypes(const check::Known& result, std::vector<DType>& dtypes) {
   if (const auto* tensor = std::get_if<check::TensorArgument>(&result.value)) dtypes.push_back(tensor->dtype);
+  if (std::holds_alternative<check::DataArgument>(result.value)) dtypes.push_back(graph::object);
   if (const auto* tuple = std::get_if<check::Tuple>(&result.value)) {
     for (const check::Known& item : tuple->items) collect_dtypes(item, dtypes);
   }

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "api/data_types.h"
 #include "api/destinations.h"
 #include "api/devices.h"
 #include "api/instance_cache.h"
@@ -13,6 +14,7 @@
 #include "interpreter/interpreter.h"
 #include "nybble/error.h"
 #include "runtime/float_mode.h"
+#include "runtime/object.h"
 
 namespace nybble {
 namespace {
@@ -40,6 +42,7 @@ struct Call {
     std::pmr::vector<runtime::View> views(count, &arena);
     std::pmr::vector<runtime::Buffer> owners(count, &arena);
 
+    if (!checked.data_leaves.empty() || !checked.consumed_leaves.empty()) replace_arguments(out);
     std::optional<Destinations> destinations;
     if (!out.is_none()) destinations.emplace(out, checked, leaves, arena);
     // A function of compile-time values alone, such as `finfo`, is not worth machine code.
@@ -55,7 +58,8 @@ struct Call {
     std::pmr::vector<Tensor> results(&arena);
     results.reserve(count);
     for (size_t i = 0; i < count; i++) {
-      results.push_back(tensor_of(instance.result_dtypes()[i], views[i], std::move(owners[i])));
+      results.push_back(
+          tensor_of(instance.result_dtypes()[i], views[i], owner_of(views[i], std::move(owners[i]))));
     }
     return finish(results, destinations);
   }
@@ -65,6 +69,13 @@ struct Call {
     const graph::Function& function = *instance.checked().function;
     if (engine == Engine::Interpreter)
       throw CallError(function.name + "(): the interpreter runs on the CPU; move the tensors there");
+    const auto is_routine = [](const graph::Node& node) { return node.is<graph::Routine>(); };
+    if (!instance.checked().consumed_leaves.empty() || std::ranges::any_of(function.body.nodes, is_routine) ||
+        std::ranges::count(function.types, graph::object, &graph::TensorType::dtype) > 0) {
+      throw CallError(function.name +
+                      "(): data values, stored functions, recursion and ny.Unique run only on the CPU; move "
+                      "the tensors there");
+    }
     const CallPlace place = place_call(function, leaves, destinations);
     const cuda::Queue queue(place.device);
     const JoinedStreams streams(queue, place.mixes_streams);
@@ -77,17 +88,58 @@ struct Call {
     return finish(results, destinations);
   }
 
-  Value finish(std::span<Tensor> results, const std::optional<Destinations>& destinations) const {
+  Value finish(std::span<Tensor> results, const std::optional<Destinations>& destinations) {
     if (destinations) destinations->fill(results);
     auto next = results.begin();
-    return value_of(instance.checked().result,
-                    [&](const check::TensorArgument&) { return std::move(*next++); });
+    return value_of(
+        instance.checked().result, [&](const check::TensorArgument&) { return std::move(*next++); },
+        [&](const Type& type) { return Data(with_known_sizes(type), next++->owner()); });
+  }
+
+  /// Data whose numbers must be converted, and consumed tensors that may not be overwritten, are copied.
+  void replace_arguments(const Value& out) {
+    for (const auto& [leaf, type] : instance.checked().data_leaves) {
+      const Data& given = leaves.values[leaf]->data();
+      if (!given.object())
+        throw CallError(fmt::format("this {} has a type, but no value", given.type().to_string()));
+      leaves.views[leaf].data = lenders.emplace_back(nullptr, converted(given, type).object()).second.get();
+    }
+    for (const size_t leaf : instance.checked().consumed_leaves) {
+      const Tensor& given = leaves.values[leaf]->tensor();
+      const Tensor own = may_be_overwritten(leaves, leaf, out) ? given : given.copy();
+      describe_tensor(own, leaves.views[leaf]);
+      lenders.emplace_back(own.data(), own.owner());
+    }
+  }
+
+  std::shared_ptr<void> owner_of(const runtime::View& result, runtime::Buffer buffer) const {
+    if (result.is_object) return runtime::ObjectPtr(static_cast<runtime::Object*>(result.data));
+    for (const auto& [data, owner] : lenders) {
+      if (!buffer && data == result.data) return owner;
+    }
+    return buffer;
+  }
+
+  Type with_known_sizes(const Type& type) {
+    return types::map_parts(
+        type, [&](const Type& part) { return with_known_sizes(part); },
+        [&](const Size& size) -> types::Axis {
+          if (!size.constant() && !sizes) {
+            std::vector<std::span<const int64_t>> shapes;
+            for (const runtime::View& view : leaves.views) shapes.emplace_back(view.shape, view.rank);
+            sizes = graph::entry_sizes(*instance.checked().function, shapes);
+          }
+          return size.constant() ? size : Size(graph::value_of(size, *sizes));
+        });
   }
 
   runtime::IeeeMode mode;  // The checker folds constants, so it too needs the default mode.
   Arena arena;
   Leaves leaves;
   const CachedInstance& instance;
+  /// What keeps each replaced argument alive, with the address of a consumed one.
+  std::vector<std::pair<void*, std::shared_ptr<void>>> lenders;
+  std::optional<SizeValues> sizes;
 };
 
 }  // namespace
@@ -126,15 +178,21 @@ Kernel Kernel::library(std::string_view name) {
   throw Error(fmt::format("nybble has no function '{}'", name));
 }
 
-std::vector<std::string> Kernel::library_names() {
+std::vector<std::string> Kernel::library_names(std::string_view prefix) {
   runtime::IeeeMode mode;
-  return check::library_names();
+  return check::library_names(prefix);
 }
 
 const std::string& Kernel::name() const { return state_->described().name; }
 const std::string& Kernel::docstring() const { return state_->described().docstring; }
 const std::vector<std::string>& Kernel::parameters() const { return state_->described().parameters; }
 const std::string& Kernel::type() const { return state_->described().signature; }
+
+const Type& Kernel::signature() const { return state_->described().type.value(); }
+const std::vector<std::string>& Kernel::warnings() const { return state_->described().warnings; }
+const std::vector<std::string>& Kernel::consumed_parameters() const {
+  return check::consumed_parameters(state_->function);
+}
 
 std::string Kernel::type(std::span<const Argument> arguments) const {
   return Call(state_->instances, state_->function, arguments).instance.checked().signature;
@@ -193,10 +251,24 @@ std::vector<Argument> Kernel::example_arguments(int64_t size) const {
 Module Module::compile(Source source) {
   runtime::IeeeMode mode;
   Module module;
-  for (auto& [name, function] : check::check_module(file_of(std::move(source))).functions) {
-    module.kernels_.emplace_back(std::move(function));
-  }
+  check::Module checked = check::check_module(file_of(std::move(source)));
+  for (auto& [name, function] : checked.functions) module.kernels_.emplace_back(std::move(function));
+  for (const auto& [name, known] : checked.classes) module.classes_.emplace_back(name, value_of(known, {}));
+  module.types_ = std::move(checked.types);
   return module;
+}
+
+const Type& Module::type(std::string_view name) const {
+  const auto found = std::ranges::find(types_, name, &std::pair<std::string, Type>::first);
+  if (found == types_.end()) throw Error(fmt::format("the source defines no type '{}'", name));
+  return found->second;
+}
+
+void register_operator(const std::string& name, const Operator& definition) {
+  check::CustomOperator custom{definition.inputs, definition.relation, nullptr};
+  if (definition.implementation)
+    custom.implementation = std::get<check::Callable>(definition.implementation->constant().known().value);
+  check::register_operator(name, std::move(custom));
 }
 
 const Kernel& Module::kernel(std::string_view name) const {

@@ -28,6 +28,7 @@ Known known_of(const Value& value, Known (*of_tensor)(const Tensor&)) {
                             known.items.push_back(known_of(item, of_tensor));
                           return Known{std::move(known)};
                         },
+                        [](const Data& data) { return Known{check::DataArgument{data.type()}}; },
                         [](const Constant& constant) { return constant.known(); },
                         [](const auto& plain) { return Known{plain}; },
                     },
@@ -56,7 +57,19 @@ bool same(double a, double b) { return std::bit_cast<uint64_t>(a) == std::bit_ca
 bool same(std::complex<double> a, std::complex<double> b) {
   return same(a.real(), b.real()) && same(a.imag(), b.imag());
 }
-bool same(const check::DTypeVariable& a, const check::DTypeVariable& b) { return a.name == b.name; }
+bool same(const check::DTypeVariable& a, const check::DTypeVariable& b) {
+  return a.name == b.name && a.kind == b.kind;
+}
+bool same(const check::FormerPtr& a, const check::FormerPtr& b) {
+  return a->kind == b->kind && a->name == b->name && a->tag == b->tag &&
+         a->arguments.has_value() == b->arguments.has_value() &&
+         (!a->arguments || std::ranges::equal(*a->arguments, *b->arguments, is_same));
+}
+bool same(const check::DataArgument& a, const check::DataArgument& b) { return a.type == b.type; }
+bool same(const check::StandIn& a, const check::StandIn& b) { return a.dtype == b.dtype; }
+bool same(const check::Caller& a, const check::Caller& b) {
+  return a.file == b.file && a.first_line == b.first_line;
+}
 bool same(const check::Annotation& a, const check::Annotation& b) {
   return is_same(*a.element, *b.element) && std::ranges::equal(a.axes, b.axes, is_same);
 }
@@ -89,12 +102,16 @@ Known known_constant(const Value& value) {
   });
 }
 
-Value value_of(const Known& known, const std::function<Tensor(const check::TensorArgument&)>& tensor) {
+Value value_of(const Known& known, const std::function<Tensor(const check::TensorArgument&)>& tensor,
+               const std::function<Data(const Type&)>& data) {
   return std::visit(
       Overloaded{
           [](check::None) { return Value(); },
           [](check::Integer number) { return integer_value(number); },
           [&](const check::TensorArgument& argument) { return Value(tensor(argument)); },
+          [&](const check::DataArgument& own) {
+            return Value(data ? data(own.type) : Data(own.type, std::shared_ptr<void>()));
+          },
           [](const check::ConstantArray& array) {
             return Value(
                 Tensor(array.dtype, const_cast<std::byte*>(array.bytes->data()), array.shape).copy());
@@ -102,7 +119,7 @@ Value value_of(const Known& known, const std::function<Tensor(const check::Tenso
           [&](const check::Tuple& tuple) {
             Tuple value{.record = RecordType(tuple.record)};
             value.items.reserve(tuple.items.size());
-            for (const Known& item : tuple.items) value.items.push_back(value_of(item, tensor));
+            for (const Known& item : tuple.items) value.items.push_back(value_of(item, tensor, data));
             return Value(std::move(value));
           },
           [&]<class T>(const T& other) {

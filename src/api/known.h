@@ -11,8 +11,9 @@ check::Known known_argument(const Value& value);
 /// A tensor is known by a copy of its elements.
 check::Known known_constant(const Value& value);
 
-/// `tensor` gives the value of each `TensorArgument`, in order.
-Value value_of(const check::Known& known, const std::function<Tensor(const check::TensorArgument&)>& tensor);
+/// `tensor` gives the value of each `TensorArgument`, in order, and `data` of each `DataArgument`.
+Value value_of(const check::Known& known, const std::function<Tensor(const check::TensorArgument&)>& tensor,
+               const std::function<Data(const Type&)>& data = {});
 
 /// Whether the checker could tell them apart.
 bool is_same(const check::Known& a, const check::Known& b);

@@ -16,6 +16,7 @@ void describe_tensor(const Tensor& tensor, runtime::View& view) {
   view.data = tensor.data();
   view.rank = tensor.rank();
   view.packed = tensor.is_packed();
+  view.is_object = false;
   for (size_t axis = 0; axis < view.rank; axis++) {
     view.shape[axis] = tensor.shape()[axis];
     view.strides[axis] = tensor.strides()[axis] * (is_complex ? 2 : 1);
@@ -79,12 +80,42 @@ void Leaves::add(const Value& value) {
     key.push_back(reinterpret_cast<uintptr_t>(dtype->row()));
   } else if (const auto* text = value.as<std::string>()) {
     add_text(*text);
+  } else if (const auto* data = value.as<Data>()) {
+    values.push_back(&value);
+    views.push_back({.data = data->object().get(), .is_object = true});
+    add_type(value, data->type());
   } else if (value.as<Constant>()) {
     constants.push_back(&value);
   } else if (!value.is_none()) {
     std::visit([&](const auto& number) { add_number(value, &number, value.as<std::complex<double>>()); },
                value.variant());
   }
+}
+
+/// Each tensor with axes in the type is a leaf that gives its sizes, and has no elements.
+void Leaves::add_type(const Value& data, const Type& given) {
+  const Type type = types::expand(given);
+  key.push_back(type.node().form.index() | type.node().weight << 8);
+  if (type.as<types::GlobalVar>() != nullptr) key.push_back(reinterpret_cast<uintptr_t>(&type.node()));
+  if (const auto* prim = type.as<types::Prim>())
+    key.push_back(reinterpret_cast<uintptr_t>(prim->dtype.row()));
+  if (const auto* record = type.as<types::Record>()) {
+    add_text(record->name);
+    for (const std::string& field : record->fields) add_text(field);
+  }
+  if (const auto* tensor = type.as<types::Tensor>(); tensor != nullptr && !tensor->axes.empty()) {
+    values.push_back(&data);
+    static const std::complex<double> zero;  // The interpreter reads every leaf.
+    runtime::View& view = views.emplace_back(runtime::View{.data = const_cast<std::complex<double>*>(&zero)});
+    uint64_t classes = 1;
+    for (const types::Axis& axis : tensor->axes) {
+      const auto* size = std::get_if<Size>(&axis);
+      view.shape[view.rank++] = size != nullptr ? size->constant().value() : 0;
+      classes = classes << 2 | (size == nullptr ? 2 : *size == 1 ? 1 : 0);
+    }
+    key.push_back(classes);
+  }
+  types::for_each_part(type, [&](const Type& part) { add_type(data, part); });
 }
 
 void Leaves::add_text(std::string_view text) {

@@ -100,6 +100,10 @@ struct GpuVariant : Variant {
   if (outcome.status == runtime::out_of_memory)
     throw CallError(fmt::format("{}: out of memory", function.name));
   if (outcome.status == runtime::interrupted) throw CallError(fmt::format("{}: interrupted", function.name));
+  if (outcome.status == runtime::too_deep) {
+    throw CallError(fmt::format("{}: the recursion is too deep; calls may nest {} deep, in 1 GiB of stack",
+                                function.name, runtime::max_call_depth));
+  }
   const tile::Failure& failure = variant.failures.at(outcome.status - 1);
   throw CallError(
       describe_failure(failure.message, failure.span, {outcome.failure_sizes, failure.message.sizes.size()}));

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 namespace nybble::check {
 
@@ -14,6 +15,29 @@ Size Assumptions::variable(const std::string& key, std::string name, SizeKind ki
     kinds_.emplace(place->second.id(), kind);
   }
   return place->second;
+}
+
+const Type& Assumptions::type_variable(const std::string& name) {
+  return type_variables_.try_emplace(name, types::variable(name)).first->second;
+}
+
+void Assumptions::note_recursion(const syntax::Function& function, bool is_at_limit) {
+  if (const auto failed = failed_routines_.find(&function); failed != failed_routines_.end()) {
+    if (is_at_limit) throw syntax::Diagnostic(failed->second);
+  } else if (routines_.emplace(&function, is_at_limit).second) {
+    throw Restart{};
+  }
+}
+
+void Assumptions::inline_again(const syntax::Function& function, const syntax::Diagnostic& fault) {
+  if (routines_.at(&function)) return;
+  routines_.erase(&function);
+  failed_routines_.emplace(&function, fault);
+  throw Restart{};
+}
+
+void Assumptions::forgive_routines() {
+  for (const auto& failed : std::exchange(failed_routines_, {})) routines_.emplace(failed.first, true);
 }
 
 SizeKind Assumptions::kind_of(const Size& variable) const {
@@ -29,7 +53,8 @@ bool Assumptions::mentions(const Size& size, SizeKind kind) const {
 void Assumptions::solve(const Size& variable, const Size& value, const Span& reason) {
   if (kind_of(variable) == SizeKind::Named && as_written(value) != as_written(variable)) {
     conditions_.push_back(
-        fmt::format("{} == {}", as_written(variable).to_string(), as_written(value).to_string()));
+        {fmt::format("{} == {}", as_written(variable).to_string(), as_written(value).to_string()),
+         SizeFact::equal(as_written(variable), as_written(value))});
   }
   const Substitution step{{variable.id(), value}};
   for (auto& [id, size] : solved_) size = size.substitute(step);
@@ -48,8 +73,9 @@ void Assumptions::solve_as_multiple(const Size& variable, int64_t factor, const 
   kinds_.emplace(part.id(), kind_of(variable));
   quotients_.emplace(part.id(), quotient);
   std::erase_if(conditions_,
-                [&](const std::string& condition) { return condition.starts_with(whole + " % "); });
-  conditions_.push_back(fmt::format("{} % {} == 0", whole, quotient.factor));
+                [&](const Condition& condition) { return condition.text.starts_with(whole + " % "); });
+  conditions_.push_back({fmt::format("{} % {} == 0", whole, quotient.factor),
+                         SizeFact::equal(floor_mod(quotient.whole, quotient.factor), 0)});
   solve(variable, factor * part, reason);
 }
 

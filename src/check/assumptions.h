@@ -9,9 +9,15 @@
 #include <string>
 #include <vector>
 
+#include "nybble/size.h"
+#include "nybble/span.h"
+#include "nybble/type.h"
+#include "syntax/diagnostic.h"
 #include "types/compare.h"
-#include "types/size.h"
-#include "types/span.h"
+
+namespace nybble::syntax {
+struct Function;
+}
 
 namespace nybble::check {
 
@@ -24,6 +30,12 @@ enum class SizeKind : uint8_t {
   Hidden,    // `?`, and every size that is made while the kernel runs.
 };
 
+/// Something that a signature shows after `where`.
+struct Condition {
+  std::string text;
+  SizeFact fact;
+};
+
 class Assumptions {
  public:
   /// Leaves of the call that are numbers; those that are bools; and those that are taken at compile time.
@@ -31,7 +43,30 @@ class Assumptions {
   /// Whether the call, not the source, made some axis 1. A named size may then turn out to be 1 too.
   bool has_unit_axis = false;
 
+  /// What each place that makes a type has learned: see `typing.h`.
+  std::map<uint64_t, Type> types;
+  int type_lessons = 0;
+  /// Whether a variable is read that holds different functions on different paths.
+  bool boxes_functions = false;
+
+  /// Of the last attempt, where a function was checked without a call: whether it guessed at the type of a
+  /// bare parameter; whether it took one for a bool; and whether no other guess could avoid an infinite type.
+  bool has_guessed = false;
+  bool has_guessed_truth = false;
+  bool is_surely_infinite = false;
+
+  /// Whether calls of the function are made as the kernel runs.
+  bool is_routine(const syntax::Function& function) const { return routines_.contains(&function); }
+  /// The function has called itself: under a branch, or else until a limit was met. Restarts the check,
+  /// unless it has failed as a routine; past the limit, that fault is thrown.
+  void note_recursion(const syntax::Function& function, bool is_at_limit);
+  /// Restarts the check with the function inlined, unless that is known to have no end.
+  void inline_again(const syntax::Function& function, const syntax::Diagnostic& fault);
+  /// Makes a routine again of each function that failed as one.
+  void forgive_routines();
+
   /// The same variable in every attempt.
+  const Type& type_variable(const std::string& name);
   Size variable(const std::string& key, std::string name, SizeKind kind);
   SizeKind kind_of(const Size& variable) const;
   bool mentions(const Size& size, SizeKind kind) const;
@@ -46,7 +81,7 @@ class Assumptions {
   /// The operation that solved a variable in this size.
   std::optional<Span> reason_for(const Size& size) const;
   /// What was solved, apart from equalities that the types themselves show.
-  const std::vector<std::string>& conditions() const { return conditions_; }
+  const std::vector<Condition>& conditions() const { return conditions_; }
 
   /// In the user's variables: `k` for `32 * q`.
   Size as_written(const Size& size) const;
@@ -65,7 +100,10 @@ class Assumptions {
   Substitution solved_;
   std::map<VariableId, Span> reasons_;
   std::map<VariableId, Quotient> quotients_;
-  std::vector<std::string> conditions_;
+  std::vector<Condition> conditions_;
+  std::map<std::string, Type> type_variables_;
+  std::map<const syntax::Function*, bool> routines_;  // Whether inlining has met a limit.
+  std::map<const syntax::Function*, syntax::Diagnostic> failed_routines_;
 };
 
 }  // namespace nybble::check

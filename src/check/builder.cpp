@@ -224,8 +224,18 @@ Size Builder::bind_size(const Size& variable, Id value) {
 bool Builder::is_visible(const Size& size) const {
   return std::ranges::all_of(size.variables(), [&](const Size& variable) {
     const auto found = variables_.find(variable.id());
-    return found == variables_.end() || region(found->second.region).is_open;
+    return found == variables_.end() || is_visible(found->second.region);
   });
+}
+
+bool Builder::is_visible(Id value) const {
+  const Ids& parameters = region(open_.front()).contents.parameters;
+  return is_visible(entry(value).region) || std::ranges::binary_search(parameters, value);
+}
+
+bool Builder::is_of_arguments(const Size& size) const {
+  return std::ranges::none_of(size.variables(),
+                              [&](const Size& variable) { return variables_.contains(variable.id()); });
 }
 
 Id Builder::test(const SizeFact& fact) {
@@ -276,7 +286,7 @@ void Builder::assume(const SizeFact& fact) {
 
 Builder::RegionId Builder::open_region() {
   const auto id = static_cast<RegionId>(regions_.size());
-  regions_.emplace_back();
+  regions_.push_back({.routine = routine});
   reopen_region(id);
   return id;
 }
@@ -312,7 +322,9 @@ Ids Builder::emit_control(graph::Operation operation, Ids operands, const Ids& i
 
 bool Builder::is_safe_to_speculate(RegionId id) const {
   const graph::Region& contents = region(id).contents;
-  const auto is_scalar = [&](Id value) { return type(value).rank() == 0; };
+  const auto is_scalar = [&](Id value) {
+    return type(value).rank() == 0 && type(value).dtype != graph::object;
+  };
   const auto is_cheap = [&](const graph::Node& node) {
     if (const auto* map = std::get_if<graph::Map>(&node.operation)) {
       return is_scalar(node.results[0]) && map->primitive != Primitive::FloorDiv &&
@@ -379,6 +391,11 @@ graph::Function Builder::finish() {
   graph::Function function;
   for (Entry& value : values_) function.types.push_back(std::move(value.type));
   function.body = std::move(region(open_.front()).contents);
+  std::vector<graph::Node> routines;
+  for (auto& [number, node] : routines_) routines.push_back(std::move(node));
+  std::vector<graph::Node>& nodes = function.body.nodes;
+  nodes.insert(nodes.begin(), std::make_move_iterator(routines.begin()),
+               std::make_move_iterator(routines.end()));
   return function;
 }
 

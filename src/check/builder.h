@@ -54,6 +54,15 @@ class Builder {
   /// An operation with no result.
   void effect(graph::Operation operation, Ids operands = {});
 
+  /// A value that nothing computes, for a graph that is only checked.
+  Id placeholder(graph::TensorType type) { return add_value(std::move(type)); }
+  Id construct(graph::Construct operation, Ids fields);
+  std::optional<size_t> known_tag(Id object) const;
+  Id read_tag(Id object);
+  /// Takes the fields straight from the object's construction, if that is in sight and they cannot change.
+  Ids open(Id object, graph::Open operation, std::vector<graph::TensorType> types);
+  Ids invoke(graph::Invoke operation, Ids operands, std::vector<graph::TensorType> types);
+
   /// A variable for the type of a loop's parameter, or of a branch's or a loop's result.
   Size declare_size(Size variable);
   Size let_size(const Size& variable, const Size& value);
@@ -72,12 +81,39 @@ class Builder {
   void reopen_region(RegionId region);
   void close_region();
   bool is_conditional() const { return open_.size() > 1; }
-  bool is_visible(Id value) const { return region(entry(value).region).is_open; }
+  size_t depth() const { return open_.size(); }
+  bool is_visible(Id value) const;
   bool is_visible(const Size& size) const;
+  /// Whether it depends on the function's own arguments alone.
+  bool is_of_arguments(const Size& size) const;
+  /// Of a closed region, which is then spent.
+  std::vector<graph::Node> take_nodes(RegionId id) { return std::move(region(id).contents.nodes); }
   Id add_parameter(graph::TensorType type);
   void set_results(Ids results) { region(open_.back()).contents.results = std::move(results); }
   Ids branch(Id condition, RegionId then_region, RegionId else_region, std::vector<graph::TensorType> types);
   Ids loop(Ids operands, RegionId body, std::vector<graph::TensorType> types);
+
+  /// Names the routine that nodes go to. It sees its own values and the function's parameters.
+  RegionId routine{};
+  static constexpr RegionId no_routine{UINT32_MAX};
+
+  /// Opens the body of a routine, and sets aside the regions that are open until it ends.
+  class RoutineScope {
+   public:
+    explicit RoutineScope(Builder& builder);
+    RoutineScope(const RoutineScope&) = delete;
+    RoutineScope& operator=(const RoutineScope&) = delete;
+    ~RoutineScope();
+
+    /// Keeps the body, in place of any earlier one of this number.
+    void finish(size_t number, std::string name);
+
+   private:
+    Builder& builder_;
+    RegionId routine_;
+    std::vector<RegionId> open_;
+    std::vector<SizeFact> facts_;
+  };
 
   struct Checkpoint {
     size_t values, variables, open_regions, nodes, facts;
@@ -101,6 +137,7 @@ class Builder {
     graph::Region contents;
     std::vector<SizeFact> facts;
     bool is_open = false;
+    RegionId routine{};
   };
   struct Variable {
     RegionId region;
@@ -119,6 +156,7 @@ class Builder {
     return operation ? std::get_if<Operation>(&*operation) : nullptr;
   }
 
+  bool is_visible(RegionId id) const { return region(id).is_open && region(id).routine == routine; }
   Id add_value(graph::TensorType type);
   Id emit_once(graph::Operation operation, uint64_t attribute, Ids operands, graph::TensorType type);
   std::optional<SizeFact> fact_in(Primitive comparison, const Ids& operands, bool truth) const;
@@ -135,6 +173,7 @@ class Builder {
   std::map<VariableId, Variable> variables_;
   std::map<Key, Id> emitted_;
   std::map<std::pair<Size, const DTypeRow*>, Id> scalars_;
+  std::map<size_t, graph::Node> routines_;
 };
 
 }  // namespace nybble::check

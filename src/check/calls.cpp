@@ -2,8 +2,11 @@
 
 #include <algorithm>
 
+#include "check/boxes.h"
 #include "check/builtins.h"
+#include "check/closures.h"
 #include "check/constants.h"
+#include "check/data.h"
 #include "check/elementwise.h"
 #include "check/evaluator.h"
 #include "check/promote.h"
@@ -84,6 +87,10 @@ Declared Evaluator::annotation_type(const Closure& closure, const syntax::Expr* 
   Value value = None{};
   if (evaluated == nullptr) {
     value = evaluate_outside(closure, *annotation);
+    if (value.is<std::string>()) {
+      const Override in_frame(frame_, &new_frame(Closure{closure.scope, nullptr}));
+      value = unquoted(value);
+    }
   } else if (const BuiltinRow* type = find_python_builtin(annotation->as<syntax::StringLiteral>()->value)) {
     value = Builtin{type};  // The host would give `int` as the dtype i64.
   } else if (const auto found = evaluated->annotations.find(name); found != evaluated->annotations.end()) {
@@ -122,15 +129,24 @@ Frame& Evaluator::enter(const Closure& closure, Arguments arguments) {
   const syntax::Function& function = *closure.function;
   Frame& frame = new_frame(closure);
   bind_arguments(context, function.name, function.parameters, std::move(arguments), frame.slots);
-  std::vector<Annotated> annotated;
   for (size_t i = 0; i < function.parameters.size(); ++i) {
-    const syntax::Parameter& parameter = function.parameters[i];
+    if (!frame.slots[i].is<Unbound>()) continue;
+    std::optional<Value> value = default_value(closure, i);
+    if (!value) missing(context, function.name, function.parameters[i].name);
+    frame.slots[i] = std::move(*value);
+  }
+  conform_parameters(frame);
+  return frame;
+}
+
+void Evaluator::conform_parameters(Frame& frame) {
+  const Closure& closure = frame.closure;
+  // A local function's annotations may use the type variables of those around it.
+  if (closure.outer != nullptr) frame.types.types = closure.outer->types.types;
+  std::vector<Annotated> annotated;
+  for (size_t i = 0; i < closure.function->parameters.size(); ++i) {
+    const syntax::Parameter& parameter = closure.function->parameters[i];
     Value& slot = frame.slots[i];
-    if (slot.is<Unbound>()) {
-      std::optional<Value> value = default_value(closure, i);
-      if (!value) missing(context, function.name, parameter.name);
-      slot = std::move(*value);
-    }
     // `w: f32["n"] = None` is optional.
     if (parameter.annotation == nullptr || (slot.is<None>() && parameter.default_value != nullptr)) continue;
     Declared type = parameter_type(closure, parameter);
@@ -141,14 +157,78 @@ Frame& Evaluator::enter(const Closure& closure, Arguments arguments) {
     annotated.push_back({&slot, std::move(type), fmt::format("argument `{}`", parameter.name)});
   }
   if (!annotated.empty()) conform(context, annotated, frame.types);
-  return frame;
+}
+
+/// Where only types matter, a function that has been checked need not be checked again.
+std::optional<Value> Evaluator::call_by_signature(Frame& frame) {
+  const auto& summaries = frame.closure.scope->summaries;
+  const auto found = summaries.find(frame.closure.function);
+  if (found == summaries.end() || call_depth_ == 0) return std::nullopt;
+  if (!found->second) throw Poisoned{};
+  const types::Function& signature = *found->second->as<types::Function>();
+  types::Replacements arguments;
+  for (const Type& parameter : signature.type_parameters) {
+    const types::Var& variable = *parameter.as<types::Var>();
+    if (variable.kind == types::Kind::Type) {
+      arguments.emplace_back(parameter,
+                             frame.types.types.try_emplace(variable.name, types::hole()).first->second);
+    } else if (const auto size = frame.types.sizes.find(variable.name); size != frame.types.sizes.end()) {
+      arguments.emplace_back(parameter, types::tensor(boolean, {size->second}));
+    } else {
+      return std::nullopt;
+    }
+  }
+  for (const Type& constraint : signature.constraints) {
+    const SizeFact fact = types::substitute(constraint, arguments).as<types::Fact>()->fact;
+    if (context.sizes.decide(fact) == Verdict::Refuted) return std::nullopt;  // Its body says it better.
+    context.sizes.require(
+        fact, [&] { return Complaint{ErrorCode::ShapeMismatch, constraint.to_string() + " must hold", {}}; });
+  }
+  return stand_in_for(context, types::substitute(signature.result, arguments));
+}
+
+Value Evaluator::invoke(Frame& frame) {
+  const syntax::Function& function = *frame.closure.function;
+  if (frame.closure.scope->evaluated && frame.closure.outer == nullptr)
+    context.decorated.push_back({frame.closure.scope, &function});
+  if (context.is_definition) {
+    if (std::optional<Value> result = call_by_signature(frame)) return std::move(*result);
+  }
+  if (context.assumptions.is_routine(function)) return call_routine(frame);
+
+  Activation own{&function, context.builder.depth(), 0};
+  for (size_t i = 0; i < function.parameters.size(); ++i) {
+    if (const Closure* passed = closure_in(frame.slots[i]))
+      own.functions += reinterpret_cast<uintptr_t>(passed->function);
+  }
+  // A fold inside a fold is no recursion. One that makes ever new functions shows itself a little later.
+  constexpr int nesting_without_recursion = 4;
+  int earlier = 0;
+  for (const Activation& other : activations_) {
+    if (other.function != &function) continue;
+    ++earlier;
+    if (other.regions < own.regions &&
+        (other.functions == own.functions || earlier == nesting_without_recursion))
+      context.assumptions.note_recursion(function, false);
+  }
+  const size_t outer = activations_.size();
+  activations_.push_back(own);
+  const auto leave = [&](void*) { activations_.resize(outer); };
+  const std::unique_ptr<void, decltype(leave)> until_the_end(this, leave);
+  if (earlier == 0) return run(frame);
+  try {
+    return run(frame);
+  } catch (const Diagnostic& fault) {
+    if (fault.code() == ErrorCode::Limit) context.assumptions.note_recursion(function, true);
+    throw;
+  }
 }
 
 Value Evaluator::run(Frame& frame) {
   const syntax::Function& function = *frame.closure.function;
   if (call_depth_ == max_call_depth) {
     context.fail(ErrorCode::Limit, fmt::format("calls nest more than {} deep", max_call_depth),
-                 "recursion must end at compile time; otherwise use a loop");
+                 "call the inner functions in turn from one of the outer");
   }
   const Override deeper(call_depth_, call_depth_ + 1);
   const Override in_frame(frame_, &frame);
@@ -162,7 +242,7 @@ Value Evaluator::run(Frame& frame) {
 
   Value result = std::move(frame[Frame::Result]);
   const auto subject = [&] { return fmt::format("the result of `{}`", function.name); };
-  if (result.is<Absent>()) result = None{};  // No path ends.
+  if (result.is<Absent>()) throw Unreachable{};
   if (result.is<Unbound>()) require_bound(result, subject());
   if (function.returns != nullptr) {
     const Annotated annotated{&result, result_type(frame.closure), subject()};
@@ -185,10 +265,54 @@ Value Evaluator::call_closure(const Closure& closure, Arguments arguments) {
       });
 
   Frame& frame = enter(closure, std::move(arguments));
-  const Value result = run(frame);
+  const Value result = invoke(frame);
   release(frame);
   // `x / ny.sqrt(2.0)` keeps the dtype of `x`, as `x / 2.0**0.5` does.
   return takes_numbers ? as_python_number(context, result) : result;
+}
+
+/// Holds the arguments and the result to the closure's annotation.
+Value Evaluator::call_typed(const Closure& closure, Arguments arguments) {
+  const types::Function signature = *context.typing.head(*closure.type).as<types::Function>();
+  const std::string_view name = closure.function->name;
+  if (arguments.size() != signature.parameters.size()) {
+    context.fail(ErrorCode::Arguments, fmt::format("`{}` is declared {} here, but got {} arguments", name,
+                                                   context.typing.show(*closure.type), arguments.size()));
+  }
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const Subject subject = [&] { return fmt::format("argument {} of `{}`", i + 1, name); };
+    arguments[i].value =
+        coerce(context, arguments[i].value, signature.parameters[i], subject, Sizing::Loosened);
+  }
+  const Subject subject = [&] { return fmt::format("the result of `{}`", name); };
+  return coerce(context, call_closure(closure, std::move(arguments)), signature.result, subject,
+                Sizing::Loosened);
+}
+
+Value Evaluator::call_former(const Former& former, Arguments arguments) {
+  using enum Former::Kind;
+  const std::string name = to_string(former);
+  if (former.kind != Constructor && former.kind != Ref) {
+    context.fail(ErrorCode::WrongType, fmt::format("{} is a type, and not a function", name),
+                 former.kind == Data ? "call one of its constructors" : "use it in an annotation");
+  }
+  static const std::vector<std::string> of_reference{"value"};
+  std::vector<syntax::Parameter> fields;
+  for (const std::string& field : former.kind == Ref ? of_reference : former.constructor().fields)
+    fields.push_back({.name = field});
+  std::vector<Value> items(fields.size());
+  bind_arguments(context, name, fields, std::move(arguments), items);
+  for (size_t i = 0; i < items.size(); ++i) {
+    if (items[i].is<Unbound>()) missing(context, name, fields[i].name);
+  }
+  std::optional<Type> type;
+  if (former.arguments) {
+    const Value annotation =
+        check::former({former.kind == Ref ? Ref : Data, former.name, 0, former.arguments});
+    type = instantiate(context, declared(context, annotation), frame_->types);
+  }
+  return former.kind == Ref ? make_reference(context, items[0], type)
+                            : make_data(context, former, items, type);
 }
 
 Value Evaluator::construct(const std::shared_ptr<const RecordClass>& record, const Arguments& arguments) {
@@ -209,7 +333,14 @@ Value Evaluator::construct(const std::shared_ptr<const RecordClass>& record, con
 }
 
 Value Evaluator::call(const Value& callee, Arguments arguments) {
-  if (const auto* closure = callee.as<Closure>()) return call_closure(*closure, std::move(arguments));
+  if (const auto* closure = callee.as<Closure>()) {
+    return closure->type != nullptr ? call_typed(*closure, std::move(arguments))
+                                    : call_closure(*closure, std::move(arguments));
+  }
+  if (const auto* packed = callee.as<PackedPtr>())
+    return call(unpack(**packed, frames_), std::move(arguments));
+  if (const auto* boxed = callee.as<Boxed>()) return call_object(*boxed, arguments);
+  if (const auto* former = callee.as<FormerPtr>()) return call_former(**former, std::move(arguments));
   if (same(callee, quantized_class()))
     return call(library_member("_quantized_from_parts").value(), std::move(arguments));
   if (const auto* record = callee.as<std::shared_ptr<const RecordClass>>())
@@ -232,6 +363,7 @@ Value Evaluator::call(const Value& callee, Arguments arguments) {
   }
   if (const auto* object = callee.as<std::shared_ptr<const Foreign>>()) {
     const std::string name = (*object)->path.substr((*object)->path.rfind('.') + 1);
+    if ((*object)->path.starts_with("nybble.ops.")) return call_operator(name, arguments);
     context.fail(ErrorCode::Unsupported,
                  fmt::format("calling {} is outside nybble's subset of Python", context.show(callee)),
                  module_member("nybble", name) ? fmt::format("use `ny.{}`", name)
@@ -245,6 +377,7 @@ Value Evaluator::call(const Value& callee, Arguments arguments) {
   const size_t most = row != nullptr ? row->most_arguments : 1;
   std::vector<Value> values;
   for (auto& [keyword, value] : arguments) {
+    if (value.is<Boxed>() && is_opaque(context, value)) throw NeedsCall{};
     if (keyword.empty()) values.push_back(std::move(value));
   }
   if (values.size() < arguments.size() || values.size() < least || values.size() > most) {

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 
+#include "check/constants.h"
 #include "check/entry.h"
+#include "check/evaluator.h"
+#include "check/module.h"
 #include "check/prune.h"
 #include "check/scope.h"
 #include "check/signature.h"
@@ -11,12 +14,6 @@
 
 namespace nybble::check {
 namespace {
-
-Callable define(const std::shared_ptr<const Scope>& scope, const syntax::Function* function) {
-  Definition definition{scope, function};
-  definition.signature = check_definition(definition);
-  return std::make_shared<const Definition>(std::move(definition));
-}
 
 /// Resolves a name, and then its attributes for as long as they lead through objects that kernels cannot use.
 /// Gives the path so far if the next attribute is wanted.
@@ -40,17 +37,6 @@ std::optional<std::string> capture(const syntax::Expr& expr, const Resolver& res
 
 }  // namespace
 
-Module check_module(SourceFile source) {
-  const auto scope = std::make_shared<const Scope>(syntax::parse_module(std::move(source)), false);
-  Module module;
-  for (const syntax::Stmt* statement : scope->tree->body) {
-    const auto* definition = statement->as<syntax::Define>();
-    if (definition == nullptr || scope->find(definition->function->name) != statement) continue;
-    module.functions.emplace_back(definition->function->name, define(scope, definition->function));
-  }
-  return module;
-}
-
 Callable define_function(SourceFile source, const std::map<std::string, Known>& annotations,
                          const std::map<std::string, Known>& defaults, const Resolver& resolve) {
   const auto scope = std::make_shared<Scope>(syntax::parse_evaluated_function(std::move(source)), false);
@@ -64,10 +50,15 @@ Callable define_function(SourceFile source, const std::map<std::string, Known>& 
       own != evaluated.captured.end() && std::holds_alternative<Unusable>(own->second.value)) {
     evaluated.captured.erase(own);
   }
-  return define(scope, function);
+  std::vector<Diagnostic> faults;
+  Callable defined = define(scope, function, faults);
+  throw_faults(faults);
+  return defined;
 }
 
-std::vector<std::string> library_names() { return Library::get().function_names(); }
+std::vector<std::string> library_names(std::string_view prefix) {
+  return Library::get().function_names(prefix);
+}
 
 Callable library_function(std::string_view name) {
   std::shared_ptr<const Scope> scope = Library::get().owner_of(name);
@@ -76,14 +67,32 @@ Callable library_function(std::string_view name) {
   return std::make_shared<const Definition>(Definition{std::move(scope), definition->function});
 }
 
+std::optional<Known> library_class(std::string_view name) {
+  const std::shared_ptr<const Scope> scope = name.starts_with('_') ? nullptr : Library::get().owner_of(name);
+  if (!scope || scope->find(name)->as<syntax::Class>() == nullptr) return std::nullopt;
+  Assumptions assumptions;
+  Context context(assumptions);
+  return known_annotation(Evaluator(context).find_global(*scope, name).value());
+}
+
+Type type_of_annotation(const Known& annotation) {
+  Assumptions assumptions;
+  Context context(assumptions);
+  std::vector<Type> variables;
+  return type_with_free_names(context, declared(context, from_known(context, annotation, "")), variables);
+}
+
 Description describe(const Callable& function) {
-  Description description{std::string(function->syntax->name),
-                          std::string(function->syntax->docstring),
-                          {},
-                          function->scope->is_library ? declared_signature(*function) : function->signature};
-  for (const syntax::Parameter& parameter : function->syntax->parameters)
-    description.parameters.emplace_back(parameter.name);
-  return description;
+  if (!function->scope->is_library) return function->description;
+  const std::string_view name = function->syntax->name;
+  const bool is_of_data_type = name.size() > 1 && name[0] == '_' && name[1] >= 'A' && name[1] <= 'Z';
+  std::vector<Diagnostic> faults;
+  return is_of_data_type ? check_definition(*function, faults).value().description
+                         : describe_declared(*function);
+}
+
+const std::vector<std::string>& consumed_parameters(const Callable& function) {
+  return function->description.consumed;
 }
 
 Instance instantiate(const Callable& function, std::span<const Argument> arguments) {
@@ -95,7 +104,9 @@ Instance instantiate(const Callable& function, std::span<const Argument> argumen
     return {std::make_shared<const graph::Function>(std::move(checked.function)),
             {assumptions.fixed_leaves.begin(), assumptions.fixed_leaves.end()},
             std::move(checked.result),
-            "(" + checked.parameters + ") -> " + checked.result_type + checked.conditions};
+            "(" + checked.parameters + ") -> " + checked.result_type + checked.conditions,
+            std::move(checked.data_leaves),
+            std::move(checked.consumed_leaves)};
   } catch (const CompileError& fault) {
     // The library's source is not at fault, so the arguments are.
     if (function->scope->is_library) throw CallError(fault.what());

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "check/boxes.h"
 #include "check/movement.h"
 #include "check/promote.h"
 #include "check/scope.h"
@@ -193,6 +194,17 @@ Value from_known(Context& context, const Known& known, const std::string& path) 
           [](const Callable& function) -> Value { return Closure{function->scope.get(), function->syntax}; },
           [&](const Unusable& object) -> Value { return foreign_object(path, object.description); },
           [](const TensorArgument&) -> Value { throw InternalError("a tensor argument outside a call"); },
+          [](const DataArgument&) -> Value {
+            return foreign_object("", "a data value, which must be passed as an argument");
+          },
+          [](const StandIn&) -> Value { throw InternalError("a stand-in outside a call"); },
+          [&](const Caller& caller) -> Value {
+            for (const Closure& closure : context.decorated) {
+              const SourceFile& file = *closure.scope->tree->file;
+              if (file.first_line == caller.first_line && file.name == caller.file) return closure;
+            }
+            throw NeedsCall{};
+          },
           [](const auto& value) -> Value { return value; }},
       known.value);
 }

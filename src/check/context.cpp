@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "check/boxes.h"
 #include "check/builtins.h"
 #include "check/constants.h"
 #include "check/declared.h"
@@ -65,7 +66,12 @@ std::string_view python_type_name(DType dtype) {
 }
 
 void Context::expected(std::string_view what, const Value& value, std::string_view way_out) const {
+  if (is_opaque(*this, value)) throw NeedsCall{};
   fail(ErrorCode::WrongType, fmt::format("expected {}, but got {}", what, show(value)), way_out);
+}
+
+void Context::end_path() {
+  builder.effect(graph::Assert{{"this was taken to be unreachable", {}}}, {builder.boolean_constant(false)});
 }
 
 DType Context::dtype(const Tensor& tensor) const {
@@ -96,6 +102,12 @@ std::string Context::show(const Value& value) const {
           [&](const Annotation& annotation) { return "the type " + to_string(declared(*this, annotation)); },
           [](const std::shared_ptr<const RecordClass>& record) { return "the class " + record->name; },
           [](const Closure& closure) { return fmt::format("the function `{}`", closure.function->name); },
+          [](const PackedPtr& packed) {
+            return fmt::format("the function `{}`", packed->closure.function->name);
+          },
+          [](const Recur&) -> string { return "a function"; },
+          [&](const Boxed& boxed) { return typing.show(boxed.type); },
+          [](const FormerPtr& former) { return to_string(*former); },
           [](const Builtin& builtin) { return fmt::format("the function `{}`", builtin.row->name); },
           [](const Method&) -> string { return "a method"; },
           [](const Import& import) { return "the module " + import.module; },
@@ -172,6 +184,7 @@ DType Context::dtype_named(const Value& value) const {
   if (const auto* spelling = value.as<std::string>()) return DType::parse(*spelling);
   if (const auto python_type = dtype_of_python_type(value)) return *python_type;
   if (const auto* variable = value.as<DTypeVariable>()) {
+    if (is_definition && !variable->kind) throw NeedsCall{};
     fail(ErrorCode::Annotation, fmt::format("nothing here says which dtype `{}` is", variable->name),
          "use it in a parameter's annotation");
   }
@@ -202,6 +215,16 @@ Value Context::truth(const Value& value) {
                  [](const std::string& text) -> Value { return !text.empty(); },
                  [](const TuplePtr& tuple) -> Value { return !tuple->items.empty(); },
                  [&](const Stride&) -> Value { expected("a condition", value); }, of_tensor,
+                 [&](const Boxed& boxed) -> Value {
+                   if (typing.is_hole(boxed.type)) {
+                     assumptions.has_guessed_truth = true;
+                     typing.relate(boxed.type, types::tensor(boolean), Way::Exact);
+                   }
+                   const Value known = refreshed(*this, value);
+                   if (known.is<Boxed>())
+                     expected("a condition", value, "use `match`, or a reference's `.value`");
+                   return truth(known);
+                 },
                  [](const auto&) -> Value { return true; }},
       value.variant);
 }

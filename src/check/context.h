@@ -8,11 +8,14 @@
 #include "check/builder.h"
 #include "check/reporter.h"
 #include "check/sizes.h"
+#include "check/typing.h"
 #include "check/value.h"
 
 namespace nybble::check {
 
 constexpr size_t max_rank = 16;
+
+class Routines;
 
 /// One attempt at checking a function.
 struct Context {
@@ -22,6 +25,20 @@ struct Context {
   Reporter reporter;
   Builder builder{reporter};
   Sizes sizes{reporter, builder, assumptions};
+  Typing typing{reporter, sizes, assumptions};
+  Routines* routines = nullptr;  // The evaluator's.
+
+  /// Whether the function is checked without a call. No code is then made of the graph.
+  bool is_definition = false;
+  /// Whether the function being checked is about to be applied to whole tensors.
+  bool is_batching = false;
+  /// The decorated functions that have been entered.
+  std::vector<Closure> decorated;
+  /// If set, a statement of the outermost function that has a fault adds it here, and the check goes on.
+  std::vector<Diagnostic>* faults = nullptr;
+
+  /// Closes a path that `Unreachable` has cut short.
+  void end_path();
 
   [[noreturn]] void fail(ErrorCode code, std::string_view message, std::string_view way_out = {}) const {
     reporter.fail(code, message, way_out);

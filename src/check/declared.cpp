@@ -6,8 +6,6 @@
 
 #include "check/builtins.h"
 #include "check/constants.h"
-#include "check/movement.h"
-#include "check/promote.h"
 #include "check/quantized.h"
 #include "syntax/parse.h"
 
@@ -20,11 +18,24 @@ using SizeNamed = std::function<Size(const std::string&)>;
 
 constexpr int max_formula_depth = 64;
 
+[[noreturn]] void refuse_kind(const Context& context, std::string_view position, std::string_view wanted,
+                              const DTypeVariable& variable) {
+  context.fail(ErrorCode::WrongKind,
+               fmt::format("{} must have the kind {}, but {} has the kind {}", position, wanted,
+                           variable.name, name_of(variable.kind.value_or(types::Kind::Type))),
+               R"(the `kind` of a ny.TypeVar is "type", "dtype", "size" or "shape")");
+}
+
 DeclaredAxis declared_axis(const Context& context, const Known& axis) {
   if (std::holds_alternative<None>(axis.value)) return {AxisKind::Any, "?"};
   if (std::holds_alternative<Ellipsis>(axis.value)) return {AxisKind::Run, "..."};
   if (const auto* text = std::get_if<std::string>(&axis.value)) {
     return {*text == "?" ? AxisKind::Any : text->starts_with('*') ? AxisKind::Run : AxisKind::Formula, *text};
+  }
+  if (const auto* variable = std::get_if<DTypeVariable>(&axis.value)) {
+    if (variable->kind == types::Kind::ShapeVar) return {AxisKind::Formula, variable->name};
+    if (variable->kind == types::Kind::Shape) return {AxisKind::Run, "*" + variable->name};
+    refuse_kind(context, "an axis", "ShapeVar or Shape", *variable);
   }
   const auto* number = std::get_if<Integer>(&axis.value);
   if (number == nullptr || *number < 0 || *number > INT64_MAX) {
@@ -34,7 +45,8 @@ DeclaredAxis declared_axis(const Context& context, const Known& axis) {
   return {AxisKind::Formula, to_string(*number)};
 }
 
-Declared declared_known(const Context& context, const Known& annotation);
+Declared declared_known(const Context& context, const Known& annotation,
+                        std::string_view position = "an annotation");
 
 Declared declared_quantized(const Context& context, const Tuple& fields) {
   Declared type{.kind = Kind::Tuple, .record = fields.record};
@@ -51,11 +63,6 @@ Declared declared_quantized(const Context& context, const Tuple& fields) {
   return type;
 }
 
-/// `ny.Quantized` alone declares neither a format nor a shape.
-bool is_indexed_quantized(const Declared& type) {
-  return is_quantized(&type) && type.items[quantized_field::format].kind == Kind::Constant;
-}
-
 /// The type of `extent` has one more axis than the user wrote.
 std::string quantized_text(const Declared& type) {
   std::string text = "Quantized[" + to_string(type.items[quantized_field::format]);
@@ -64,37 +71,120 @@ std::string quantized_text(const Declared& type) {
   return text + "]";
 }
 
-Declared declared_known(const Context& context, const Known& annotation) {
+Declared declared_former(const Context& context, const Former& former) {
+  using enum Former::Kind;
+  const std::string name = to_string(Former{former.kind, former.name, former.tag});
+  if (former.kind == Constructor || former.kind == DataBase) {
+    context.fail(
+        ErrorCode::WrongKind, name + " is not a type",
+        former.kind == Constructor ? "it is a constructor; name its data type" : "derive a class from it");
+  }
+  const Type* definition = former.name ? types::definition_of(*former.name) : nullptr;
+  const size_t given = former.arguments ? former.arguments->size() : 0;
+  // A data type that is still being defined is checked with the rest of its group.
+  const size_t count = definition != nullptr     ? former.data().parameters.size()
+                       : former.kind == Data     ? given
+                       : former.kind == ForAll   ? std::max<size_t>(given, 2)
+                       : former.kind == Callable ? 2
+                                                 : 1;
+  if (former.arguments && given != count) {
+    context.fail(ErrorCode::Arguments, fmt::format("{} takes {} type argument{}, but got {}", name, count,
+                                                   count == 1 ? "" : "s", given));
+  }
+  Declared type{.kind = former.kind == Data  ? Kind::Data
+                        : former.kind == Ref ? Kind::Ref
+                                             : Kind::ForAll,
+                .data = former.name};
+  type.items.resize(count);
+  for (size_t i = 0; i < given; ++i) {
+    const Known& argument = (*former.arguments)[i];
+    const auto* parameters =
+        former.kind == Callable && i == 0 ? std::get_if<Tuple>(&argument.value) : nullptr;
+    if (parameters != nullptr) {
+      type.items[i].kind = Kind::Tuple;
+      for (const Known& each : parameters->items)
+        type.items[i].items.push_back(declared_known(
+            context, each, fmt::format("parameter {} of a function", type.items[i].items.size())));
+      continue;
+    }
+    type.items[i] =
+        declared_known(context, argument,
+                       former.kind == Ref        ? "the content of a reference"
+                       : former.kind == Callable ? "the result of a function"
+                                                 : fmt::format("type argument {} of {}", i, name));
+  }
+  if (former.kind == Unique) {
+    type.items[0].is_consumed = true;
+    return type.items[0];
+  }
+  if (former.kind == Callable) {
+    if (type.items[0].kind != Kind::Tuple) return {};
+    Declared function{.kind = Kind::Function, .items = type.items[0].items};
+    function.items.push_back(type.items[1]);
+    return function;
+  }
+  if (former.kind == ForAll &&
+      (type.items.back().kind != Kind::Function ||
+       std::ranges::count(type.items, Kind::Variable, &Declared::kind) + 1 != std::ssize(type.items))) {
+    context.fail(ErrorCode::WrongKind, "ny.ForAll takes type variables, and then a function's type",
+                 "write ny.ForAll[T, Callable[[T], T]]");
+  }
+  return type;
+}
+
+Declared declared_known(const Context& context, const Known& annotation, std::string_view position) {
   Declared type;
   const auto set_items = [&](std::span<const Known> items) {
     type.kind = Kind::Tuple;
-    for (const Known& item : items) type.items.push_back(declared_known(context, item));
+    for (const Known& item : items)
+      type.items.push_back(
+          declared_known(context, item, fmt::format("item {} of a tuple", type.items.size())));
   };
-  std::visit(
-      Overloaded{[&](DType dtype) { type = {Kind::Tensor, dtype}; },
-                 [&](const DTypeVariable& variable) { type = {Kind::Tensor, std::nullopt, variable.name}; },
-                 [&](const Annotation& tensor) {
-                   type = declared_known(context, *tensor.element);
-                   for (const Known& axis : tensor.axes) type.axes.push_back(declared_axis(context, axis));
-                 },
-                 [&](const Tuple& tuple) {
-                   if (!is_quantized(&tuple)) return set_items(tuple.items);
-                   type = declared_quantized(context, tuple);
-                 },
-                 [&](const std::shared_ptr<const RecordClass>& record) {
-                   set_items(record->annotations);
-                   type.record = record;
-                 },
-                 [&](const std::string& text) {
-                   const BuiltinRow* python_type = find_python_builtin(text);
-                   if (python_type == nullptr) {
-                     context.fail(ErrorCode::Annotation, fmt::format("the string \"{}\" is not a type", text),
-                                  R"(quote only the sizes, as in f32["n"])");
-                   }
-                   type = declared(context, Builtin{python_type});
-                 },
-                 [](const auto&) {}},
-      annotation.value);
+  std::visit(Overloaded{[&](DType dtype) { type = {Kind::Tensor, dtype}; },
+                        [&](const DTypeVariable& variable) {
+                          if (variable.kind == types::Kind::ShapeVar || variable.kind == types::Kind::Shape)
+                            refuse_kind(context, position, "Type", variable);
+                          type = {variable.kind == types::Kind::BaseType ? Kind::Tensor : Kind::Variable,
+                                  std::nullopt, variable.name};
+                        },
+                        [&](const FormerPtr& former) { type = declared_former(context, *former); },
+                        [&](Integer number) {
+                          context.fail(ErrorCode::WrongKind,
+                                       fmt::format("{} must have the kind Type, but {} is a size", position,
+                                                   to_string(number)));
+                        },
+                        [&](const Annotation& tensor) {
+                          const auto* variable = std::get_if<DTypeVariable>(&tensor.element->value);
+                          if (variable != nullptr &&
+                              variable->kind.value_or(types::Kind::BaseType) != types::Kind::BaseType)
+                            refuse_kind(context, "the dtype of a tensor", "BaseType", *variable);
+                          type = declared_known(context, *tensor.element);
+                          if (variable == nullptr && (type.kind != Kind::Tensor || !type.axes.empty()))
+                            context.fail(ErrorCode::WrongKind,
+                                         fmt::format("the dtype of a tensor cannot be {}", to_string(type)));
+                          type.kind = Kind::Tensor;
+                          for (const Known& axis : tensor.axes)
+                            type.axes.push_back(declared_axis(context, axis));
+                        },
+                        [&](const Tuple& tuple) {
+                          if (!is_quantized(&tuple)) return set_items(tuple.items);
+                          type = declared_quantized(context, tuple);
+                        },
+                        [&](const std::shared_ptr<const RecordClass>& record) {
+                          set_items(record->annotations);
+                          type.record = record;
+                        },
+                        [&](const std::string& text) {
+                          const BuiltinRow* python_type = find_python_builtin(text);
+                          if (python_type == nullptr) {
+                            context.fail(ErrorCode::Annotation,
+                                         fmt::format("the string \"{}\" is not a type", text),
+                                         R"(quote only the sizes, as in f32["n"])");
+                          }
+                          type = declared(context, Builtin{python_type});
+                        },
+                        [](const auto&) {}},
+             annotation.value);
   if (std::ranges::count(type.axes, AxisKind::Run, &DeclaredAxis::kind) > 1) {
     context.fail(ErrorCode::Annotation, to_string(type) + " has more than one run of axes", "keep one `...`");
   }
@@ -121,166 +211,6 @@ std::optional<Size> formula_value(const syntax::Expr& expr, const SizeNamed& siz
   if (binary->op == Operator::Mod) return floor_mod(*a, *b);
   return std::nullopt;
 }
-
-class Matcher {
- public:
-  Matcher(Context& context, TypeBindings& bindings) : context_(context), bindings_(bindings) {}
-
-  /// Tensors choose the dtype variables before Python numbers can.
-  void bind_dtypes(const Value& value, const Declared& type) {
-    if (const auto* tensor = value.as<Tensor>();
-        tensor != nullptr && !tensor->is_weak && !type.dtype_variable.empty()) {
-      bindings_.dtypes.emplace(type.dtype_variable, context_.dtype(*tensor));
-    }
-    const TupleData* tuple = value.as_tuple();
-    for (size_t i = 0; tuple != nullptr && i < std::min(type.items.size(), tuple->items.size()); ++i) {
-      bind_dtypes(tuple->items[i], type.items[i]);
-    }
-  }
-
-  Value match(const Value& value, const Declared& type, const std::string& subject) {
-    if (type.kind == Kind::Anything) return value;
-    if (type.kind == Kind::Tuple) return match_tuple(value, type, subject);
-    if (!value.is_numeric()) mismatch(ErrorCode::WrongType, subject, "is " + context_.show(value), type, "");
-
-    const Element element = element_of(context_, value);
-    const DType dtype =
-        type.dtype ? *type.dtype : bindings_.dtypes.emplace(type.dtype_variable, element.dtype).first->second;
-    const Element wanted{dtype, type.kind == Kind::Number && !dtype.is_bool()};
-    const bool adapts = element.is_weak || (value.is<bool>() && wanted.is_weak);
-    if (adapts ? common_element(element, wanted) != wanted : element.dtype != dtype) {
-      const std::string chosen =
-          type.dtype ? "" : fmt::format("{} is {} here; ", type.dtype_variable, dtype.name());
-      mismatch(ErrorCode::DTypeMismatch, subject,
-               element.is_weak ? fmt::format("is a Python {}", python_type_name(element.dtype))
-                               : fmt::format("has dtype {}", element.dtype.name()),
-               type, fmt::format("{}cast it to {}", chosen, dtype.name()));
-    }
-    const size_t rank = shape_of(context_, value).size();
-    if (!type.run_length(rank)) {
-      mismatch(ErrorCode::ShapeMismatch, subject, fmt::format("has rank {}", rank), type,
-               "reshape it, or use `...` for any number of axes");
-    }
-    if (type.kind == Kind::Number && element == wanted) return value;
-    Tensor tensor = convert(context_, value, dtype);
-    tensor.is_weak = wanted.is_weak;
-    return match_shape(tensor, type, subject, {tensor, &type});
-  }
-
-  void solve() {
-    const auto is_known = [&](const Size& variable) {
-      return std::ranges::none_of(unknowns_, [&](const auto& unknown) { return unknown.second == variable; });
-    };
-    while (const auto solution = solve_one(equations_, is_known)) {
-      const auto& [position, variable, size] = *solution;
-      const auto solved =
-          std::ranges::find(unknowns_, variable, [](const auto& unknown) { return unknown.second; });
-      bindings_.sizes.emplace(solved->first, context_.sizes.extent(size));
-      unknowns_.erase(solved);
-      for (Equation& equation : equations_)
-        equation.pattern = equation.pattern.substitute({{variable.id(), size}});
-    }
-    for (size_t i = 0; i < equations_.size(); ++i) {
-      const auto& [pattern, actual] = equations_[i];
-      for (const auto& [name, variable] : unknowns_) {
-        if (pattern.mentions(variable.id())) refuse_undetermined(context_, name);
-      }
-      context_.sizes.require_equal(actual, pattern, [&] { return complaints_[i](equations_[i]); });
-    }
-  }
-
- private:
-  [[noreturn]] void mismatch(ErrorCode code, const std::string& subject, const std::string& found,
-                             const Declared& type, std::string_view way_out) const {
-    context_.fail(code, fmt::format("{} {}, but is declared {}", subject, found, to_string(type)), way_out);
-  }
-
-  Value match_tuple(const Value& value, const Declared& type, const std::string& subject) {
-    const TupleData* tuple = value.as_tuple();
-    if (tuple == nullptr || tuple->items.size() != type.items.size() ||
-        (type.record && !same_record(type.record.get(), tuple->record.get()))) {
-      mismatch(ErrorCode::WrongType, subject, "is " + context_.show(value), type, "");
-    }
-    if (is_indexed_quantized(type)) return match_quantized(value, type, subject);
-    std::vector<Value> items;
-    for (size_t i = 0; i < type.items.size(); ++i) {
-      const std::string part =
-          type.record ? fmt::format("field `{}`", type.record->fields[i]) : fmt::format("item {}", i);
-      items.push_back(match(tuple->items[i], type.items[i], fmt::format("{} of {}", part, subject)));
-    }
-    return tuple_of(std::move(items), tuple->record);
-  }
-
-  /// The type declares the format and the logical shape. The blocks may run along any axis.
-  Value match_quantized(const Value& value, const Declared& type, const std::string& subject) {
-    std::vector<Value> items = value.as_tuple()->items;
-    const Declared& extent = type.items[quantized_field::extent];
-    const Tensor own = to_tensor(context_, items[quantized_field::extent]);
-    const Value format = from_known(context_, type.items[quantized_field::format].constant, "");
-    if (!same(items[quantized_field::format], format))
-      mismatch(ErrorCode::DTypeMismatch, subject, "is " + context_.show(value), type,
-               "quantise to that format");
-    if (!extent.run_length(context_.shape(own).size()))
-      mismatch(ErrorCode::ShapeMismatch, subject, "is " + context_.show(value), type, "the ranks must match");
-    items[quantized_field::extent] = match_shape(own, extent, subject, {value, &type});
-    return tuple_of(std::move(items), type.record);
-  }
-
-  /// What an error shows: the tensor and its type, or what they are part of.
-  struct Shown {
-    Value value;
-    const Declared* type;
-  };
-
-  Tensor match_shape(const Tensor& tensor, const Declared& type, const std::string& subject,
-                     const Shown& shown) {
-    Shape shape = context_.shape(tensor);
-    size_t axis = 0;
-    const auto expect = [&](const Size& pattern) {
-      equations_.push_back({pattern, shape[axis]});
-      complaints_.emplace_back([this, shown, subject, axis](const Equation& equation) {
-        return Complaint{ErrorCode::ShapeMismatch,
-                         fmt::format("{} is {}, but is declared {}", subject, context_.show(shown.value),
-                                     to_string(*shown.type)),
-                         {fmt::format("on axis {}, the sizes {{}} and {{}} must match", axis),
-                          {equation.actual, equation.pattern}}};
-      });
-      ++axis;
-    };
-    for (const auto& [kind, text] : type.axes) {
-      if (kind == AxisKind::Formula) {
-        expect(evaluate_formula(context_, text, [&](const std::string& name) { return size_named(name); }));
-      } else if (kind == AxisKind::Any) {
-        // Only a name can make a size stricter than `?`.
-        if (context_.assumptions.mentions(shape[axis], SizeKind::Named))
-          shape[axis] = context_.sizes.forget(shape[axis]);
-        ++axis;
-      } else if (const size_t length = type.run_length(shape.size()).value(); text == "...") {
-        axis += length;
-      } else {
-        const std::span<const Size> own = std::span(shape).subspan(axis, length);
-        const Shape& run = bindings_.runs.try_emplace(text, own.begin(), own.end()).first->second;
-        if (run.size() != length) {
-          mismatch(ErrorCode::ShapeMismatch, subject, fmt::format("has rank {}", shape.size()), type,
-                   fmt::format("{} stands for {} axes here", text, run.size()));
-        }
-        for (const Size& size : run) expect(size);
-      }
-    }
-    return with_shape(context_, tensor, shape);
-  }
-
-  Size size_named(const std::string& name) {
-    if (const auto found = bindings_.sizes.find(name); found != bindings_.sizes.end()) return found->second;
-    return unknowns_.try_emplace(name, Size::variable(name)).first->second;
-  }
-
-  Context& context_;
-  TypeBindings& bindings_;
-  std::map<std::string, Size> unknowns_;
-  std::vector<Equation> equations_;
-  std::vector<std::function<Complaint(const Equation&)>> complaints_;
-};
 
 }  // namespace
 
@@ -324,7 +254,24 @@ std::string to_string(const Known& constant) {
                     constant.value);
 }
 
+/// `ny.Quantized` alone declares neither a format nor a shape.
+bool is_indexed_quantized(const Declared& type) {
+  return is_quantized(&type) && type.items[quantized_field::format].kind == Kind::Constant;
+}
+
+std::string to_string(const Former& former) {
+  constexpr std::string_view names[] = {"", "", "ny.Ref", "Callable", "ny.ForAll", "ny.Unique", "ny.Data"};
+  if (!former.name) return std::string(names[static_cast<size_t>(former.kind)]);
+  return former.name->to_string() +
+         (former.kind == Former::Kind::Constructor ? "." + former.constructor().name : "");
+}
+
 std::string to_string(const Declared& type) {
+  if (type.is_consumed) {
+    Declared plain = type;
+    plain.is_consumed = false;
+    return "Unique[" + to_string(plain) + "]";
+  }
   if (is_indexed_quantized(type)) return quantized_text(type);
   std::string inside;
   for (const DeclaredAxis& axis : type.axes) inside += (inside.empty() ? "" : ", ") + axis.text;
@@ -335,6 +282,15 @@ std::string to_string(const Declared& type) {
     case Kind::Tuple:
       return type.record ? type.record->name : "(" + inside + (type.items.size() == 1 ? ",)" : ")");
     case Kind::Constant: return to_string(type.constant);
+    case Kind::Data: return type.data.value().to_string() + (inside.empty() ? "" : "[" + inside + "]");
+    case Kind::Ref: return "Ref[" + inside + "]";
+    case Kind::ForAll: return "ForAll[" + inside + "]";
+    case Kind::Function: {
+      const std::string result = to_string(type.items.back());
+      inside.resize(inside.size() - result.size() - (type.items.size() > 1 ? 2 : 0));
+      return "(" + inside + ") -> " + result;
+    }
+    case Kind::Variable:
     case Kind::Tensor: break;
   }
   return (type.dtype ? std::string(type.dtype->name()) : type.dtype_variable) +
@@ -342,6 +298,12 @@ std::string to_string(const Declared& type) {
 }
 
 Size evaluate_formula(const Context& context, const std::string& text, const SizeNamed& size_named) {
+  // Most are one name or one number, which need no parser.
+  constexpr size_t safe_digits = 18;
+  if (!text.empty() && text.size() <= safe_digits &&
+      std::ranges::all_of(text, [](char c) { return c >= '0' && c <= '9'; }))
+    return std::stoll(text);
+  if (text.size() == 1 && (text[0] | 32) >= 'a' && (text[0] | 32) <= 'z') return size_named(text);
   std::shared_ptr<const syntax::Tree> tree;
   try {
     tree = syntax::parse_module({"", text});
@@ -358,13 +320,6 @@ Size evaluate_formula(const Context& context, const std::string& text, const Siz
 void refuse_undetermined(const Context& context, const std::string& size) {
   context.fail(ErrorCode::Annotation, fmt::format("nothing determines the size `{}`", size),
                fmt::format("use it alone as an axis, or add a parameter `{}: int`", size));
-}
-
-void conform(Context& context, std::span<const Annotated> values, TypeBindings& bindings) {
-  Matcher matcher(context, bindings);
-  for (const Annotated& each : values) matcher.bind_dtypes(*each.value, each.type);
-  for (const Annotated& each : values) *each.value = matcher.match(*each.value, each.type, each.subject);
-  matcher.solve();
 }
 
 }  // namespace nybble::check

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "check/boxes.h"
+#include "check/closures.h"
 #include "check/constants.h"
 #include "check/evaluator.h"
 #include "check/movement.h"
@@ -18,7 +20,27 @@ using Kind = syntax::Parameter::Kind;
 
 /// The host calls some private functions of the library's, for the methods of its own classes.
 std::string_view public_name(std::string_view name) {
-  return name.starts_with("_quantized") ? "Quantized" : name;
+  return name.starts_with("_quantized") ? "Quantized"
+                                        : name.substr(name.starts_with('_') ? name.rfind('_') + 1 : 0);
+}
+
+bool is_plain(const Context& context, const Value& value) {
+  const TupleData* tuple = value.as_tuple();
+  if (tuple == nullptr) {
+    return value.is<Boxed>()
+               ? !holds_function_or_reference(context.typing.solver.resolve(value.as<Boxed>()->type))
+               : value.is<Tensor>() && !value.as<Tensor>()->is_weak;
+  }
+  return !is_quantized(tuple) &&
+         std::ranges::all_of(tuple->items, [&](const Value& item) { return is_plain(context, item); });
+}
+
+/// How many leaves follow a data value of this type.
+size_t count_tensors(const Type& type) {
+  if (const auto* tensor = type.as<types::Tensor>()) return tensor->axes.empty() ? 0 : 1;
+  size_t count = 0;
+  types::for_each_part(type, [&](const Type& part) { count += count_tensors(part); });
+  return count;
 }
 
 /// One attempt at checking a call.
@@ -32,26 +54,173 @@ class Entry {
     evaluator_.point_at(*closure_.scope, function.range);
     Frame& frame = enter(arguments);
     CheckedCall checked;
+    if (purpose_ == Purpose::Definition) fix_result_variables(frame);
     for (size_t i = 0; i < function.parameters.size(); ++i) {
       checked.parameters += fmt::format("{}{}: {}", i > 0 ? ", " : "", function.parameters[i].name,
                                         context_.show(frame.slots[i]));
     }
     if (closure_.scope->is_library) context_.reporter.library_call = public_name(function.name);
-    const Value result = evaluator_.run(frame);
-    Builder::Ids results;
-    checked.result = flatten(result, results);
+    Value result = None{};
+    try {
+      result = evaluator_.invoke(frame);
+    } catch (const Unreachable&) {
+      context_.end_path();
+      if (purpose_ == Purpose::Definition) result = stand_in_for(context_, types::hole());
+    }
+    evaluator_.point_at(*closure_.scope, function.range);
+    const std::optional<Type> result_type =
+        purpose_ == Purpose::Definition ? std::optional(infer(result)) : std::nullopt;
+    evaluator_.build_closures();
+    evaluator_.solve_relations();
+    context_.typing.confirm_empty();
+    if (result_type) {
+      checked.is_result_plain = is_plain(context_, result);
+      checked.type = generalise(*result_type);
+    } else {
+      Builder::Ids results;
+      checked.result = flatten(result, results);
+      context_.builder.set_results(std::move(results));
+    }
     checked.result_type = context_.show(result);
-    context_.builder.set_results(std::move(results));
+    for (const auto& [leaf, type] : data_leaves_)
+      checked.data_leaves.emplace_back(leaf, context_.typing.solver.resolve(type));
+    checked.consumed_leaves = std::move(consumed_leaves_);
 
     checked.function = context_.builder.finish();
     checked.function.name = function.name;
     checked.function.parameter_names = std::move(leaf_names_);
-    const std::vector<std::string> conditions = add_prologue(context_, axes_, checked.function);
-    if (!conditions.empty()) checked.conditions = fmt::format(" where {}", fmt::join(conditions, ", "));
+    const std::vector<Condition> conditions = add_prologue(context_, axes_, checked.function);
+    std::vector<std::string> texts;
+    for (const Condition& condition : conditions) texts.push_back(condition.text);
+    if (checked.type) {
+      types::Function type = *checked.type->as<types::Function>();
+      for (const Type& relation : type.constraints) texts.push_back(relation.to_string());
+      for (const Condition& condition : conditions)
+        type.constraints.emplace_back(types::Fact{condition.fact});
+      checked.type = std::move(type);
+    }
+    if (!texts.empty()) checked.conditions = fmt::format(" where {}", fmt::join(texts, ", "));
     return checked;
   }
 
+  bool has_guessed() const { return is_guessing_ && context_.typing.solver.mark() > known_bindings_; }
+
  private:
+  /// The body must work for every choice of a type variable, even of one that only the result mentions.
+  void fix_result_variables(Frame& frame) {
+    FreeNames names;
+    names.add(context_, evaluator_.result_type(closure_));
+    for (const std::string& name : names.types)
+      frame.types.types.try_emplace(name, context_.assumptions.type_variable(name));
+    known_bindings_ = context_.typing.solver.mark();
+  }
+
+  /// The type of a definition's result. A function in it is checked too, and shows as its type.
+  Type infer(Value& result) {
+    if (const TupleData* tuple = result.as_tuple(); tuple != nullptr && !is_quantized(tuple)) {
+      std::vector<Value> items = tuple->items;
+      std::vector<Type> types;
+      for (Value& item : items) types.push_back(infer(item));
+      result = tuple_of(std::move(items), tuple->record);
+      return record_type(result.as_tuple()->record, std::move(types));
+    }
+    const Closure* closure = closure_in(result);
+    if (closure == nullptr && result.as_former(Former::Kind::Constructor) == nullptr) {
+      const bool has_type = result.is_numeric() || result.is<Boxed>() || result.is<TuplePtr>() ||
+                            result.is<None>() || result.is<std::string>() || result.is<DType>();
+      return has_type ? type_of(context_, result) : types::hole();
+    }
+    if (!is_guessing_ && (closure == nullptr || closure->type == nullptr)) {
+      is_guessing_ = true;
+      known_bindings_ = context_.typing.solver.mark();
+    }
+    const Type type = function_type(context_, result);
+    result = Boxed{box_function(context_, result, type), type};
+    return type;
+  }
+
+  Type generalise(const Type& result) {
+    Typing& typing = context_.typing;
+    types::Function function{parameter_types_, result};
+    FreeNames names;
+    for (const syntax::Parameter& parameter : closure_.function->parameters) {
+      if (is_guessing_ || result.node().has_holes)
+        names.add(context_, evaluator_.parameter_type(closure_, parameter));
+    }
+    for (const std::string& name : names.types)
+      function.type_parameters.push_back(context_.assumptions.type_variable(name));
+    const size_t declared = function.type_parameters.size();
+    if (!is_guessing_) typing.solver.require_solved();
+    function = *typing.as_written(typing.solver.generalise(function)).as<types::Function>();
+    function.type_parameters.erase(function.type_parameters.begin(),
+                                   function.type_parameters.begin() + static_cast<ptrdiff_t>(declared));
+    std::erase_if(function.constraints, [](const Type& each) { return each.as<types::Fact>() != nullptr; });
+    return function;
+  }
+
+  Value admit_stand_in(const StandIn& choice, const Declared& type, const std::string& name) {
+    FreeNames names;
+    names.add(context_, type);
+    TypeBindings bindings;
+    for (const std::string& size : names.sizes)
+      bindings.sizes.emplace(size, context_.assumptions.resolve(size_named(size)));
+    for (const std::string& dtype : names.dtypes) bindings.dtypes.emplace(dtype, choice.dtype);
+    for (const std::string& variable : names.types)
+      bindings.types.emplace(variable, context_.assumptions.type_variable(variable));
+    // The tensors in a data value define sizes, as those beside it do.
+    const std::function<void(const Declared&)> add_tensors = [&](const Declared& part) {
+      if (part.kind == Declared::Kind::Tensor && part.run_length(part.axes.size()) == 0)
+        add_leaf(name, u8, shape_for({u8, std::vector<int64_t>(part.axes.size(), 2)}, part, name));
+      std::ranges::for_each(part.items, add_tensors);
+    };
+    if (type.kind == Declared::Kind::Data) add_tensors(type);
+    const Type own = instantiate(context_, type, bindings);
+    is_guessing_ |= own.node().has_holes;
+    return stand_in_for(context_, own);
+  }
+
+  /// With a leaf for each tensor, to give its sizes.
+  Type admit_type(const Type& given, const Declared& type, const std::string& name) {
+    if (given.as<types::Hole>() != nullptr) return types::hole();
+    if (const auto* prim = given.as<types::Prim>()) return *prim;
+    const auto* tensor = given.as<types::Tensor>();
+    if (tensor == nullptr) {
+      size_t next = 0;
+      return types::map_parts(given, [&](const Type& part) {
+        if (part.as<types::GlobalVar>() != nullptr) return part;
+        const size_t i = next++;
+        return admit_type(part, i < type.items.size() ? type.items[i] : Declared{},
+                          i == 0 ? name : fmt::format("{}[{}]", name, i));
+      });
+    }
+    if (tensor->axes.empty()) return given;
+    Declared axes =
+        type.kind == Declared::Kind::Tensor && type.axes.size() == tensor->axes.size() ? type : Declared{};
+    TensorArgument sample{u8, {}};
+    for (const types::Axis& axis : tensor->axes) {
+      const auto* size = std::get_if<Size>(&axis);
+      if (size == nullptr && !axes.axes.empty())
+        axes.axes[sample.shape.size()] = {DeclaredAxis::Kind::Any, "?"};
+      sample.shape.push_back(size != nullptr ? size->constant().value() : 0);
+    }
+    const Shape shape = shape_for(sample, axes, name);
+    add_leaf(name, u8, shape);
+    types::Tensor admitted = *tensor;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (std::holds_alternative<Size>(admitted.axes[axis])) admitted.axes[axis] = shape[axis];
+    }
+    return admitted;
+  }
+
+  Value admit_data(const Type& given, const Declared& type, const std::string& name) {
+    const size_t leaf = leaf_names_.size();
+    const graph::Value id = add_leaf(name, graph::object, {}).id;
+    const Type own = admit_type(given, type, name);
+    return Boxed{
+        id,
+        data_leaves_.emplace_back(leaf, context_.typing.at_site(context_.typing.site(~leaf), own)).second};
+  }
+
   Frame& enter(std::span<const Argument> arguments) {
     const auto parameters = closure_.function->parameters;
     std::vector<const syntax::Parameter*> owners;
@@ -83,6 +252,7 @@ class Entry {
           {arguments[i].keyword,
            admit(arguments[i].value,
                  owner != nullptr ? evaluator_.parameter_type(closure_, *owner) : Declared{}, name)});
+      if (purpose_ == Purpose::Definition) parameter_types_.push_back(type_of(context_, values.back().value));
     }
     evaluator_.point_at(*closure_.scope, closure_.function->range);
     const Override blame(context_.reporter.host_call,
@@ -91,6 +261,7 @@ class Entry {
   }
 
   static size_t count_leaves(const Known& known) {
+    if (const auto* data = std::get_if<DataArgument>(&known.value)) return 1 + count_tensors(data->type);
     const auto* tuple = std::get_if<Tuple>(&known.value);
     if (tuple == nullptr)
       return is_number(known) || std::holds_alternative<TensorArgument>(known.value) ? 1 : 0;
@@ -124,8 +295,13 @@ class Entry {
       return tuple_of(std::move(items), tuple->record);
     }
     if (const auto* tensor = std::get_if<TensorArgument>(&known.value)) {
-      return add_leaf(name, tensor->dtype, shape_for(*tensor, type, name));
+      const Tensor leaf = add_leaf(name, tensor->dtype, shape_for(*tensor, type, name));
+      if (!type.is_consumed || leaf.imaginary || tensor->shape.empty()) return leaf;
+      consumed_leaves_.push_back(leaf_names_.size() - 1);
+      return Tensor{context_.builder.emit(graph::Consume{}, {leaf.id}, context_.builder.type(leaf.id))};
     }
+    if (const auto* data = std::get_if<DataArgument>(&known.value)) return admit_data(data->type, type, name);
+    if (const auto* choice = std::get_if<StandIn>(&known.value)) return admit_stand_in(*choice, type, name);
     const Value value = from_known(context_, known, "");
     if (!is_number(known)) return value;
     const size_t leaf = leaf_names_.size();
@@ -203,10 +379,13 @@ class Entry {
       results.push_back(tensor.imaginary ? interleave(context_, tensor) : tensor.id);
       return {TensorArgument{context_.dtype(tensor), {}}};
     }
+    if (value.is<Boxed>() && is_plain(context_, value)) {
+      results.push_back(value.as<Boxed>()->id);
+      return {DataArgument{context_.typing.solver.resolve(value.as<Boxed>()->type)}};
+    }
     if (std::optional<Known> known = to_known(value)) return std::move(*known);
-    if (purpose_ == Purpose::Definition) return {};  // Another kernel may call it.
     context_.fail(ErrorCode::WrongType, fmt::format("{} cannot leave a kernel", context_.show(value)),
-                  "return tensors, numbers or tuples");
+                  "return tensors, numbers, tuples and data, without functions or references");
   }
 
   const Closure closure_;
@@ -215,6 +394,12 @@ class Entry {
   Evaluator evaluator_{context_};
   std::vector<std::string> leaf_names_;
   std::vector<ArgumentAxis> axes_;
+  std::vector<std::pair<size_t, Type>> data_leaves_;
+  std::vector<size_t> consumed_leaves_;
+  std::vector<Type> parameter_types_;
+  /// Whether some holes stand for what a call could make anything, and how many had been filled by then.
+  bool is_guessing_ = false;
+  size_t known_bindings_ = 0;
   /// The leaf and the value of each parameter that is declared `int`.
   std::map<std::string, std::pair<size_t, Integer>, std::less<>> passed_sizes_;
 };
@@ -222,13 +407,20 @@ class Entry {
 }  // namespace
 
 CheckedCall check_call(const Definition& definition, std::span<const Argument> arguments, Purpose purpose,
-                       Assumptions& assumptions) {
+                       Assumptions& assumptions, std::vector<Diagnostic>* faults) {
+  const size_t earlier_faults = faults != nullptr ? faults->size() : 0;
   while (true) {
     Context context(assumptions);
+    context.is_definition = purpose == Purpose::Definition;
+    context.faults = faults;
+    Entry entry(definition, purpose, context);
     try {
-      return context.reporter.locating([&] { return Entry(definition, purpose, context).check(arguments); });
+      return context.reporter.locating([&] { return entry.check(arguments); });
     } catch (const Restart&) {
-      continue;
+      while (faults != nullptr && faults->size() > earlier_faults) faults->pop_back();
+    } catch (const Diagnostic&) {
+      assumptions.has_guessed = entry.has_guessed();
+      throw;
     }
   }
 }

@@ -26,10 +26,19 @@ struct CheckedCall {
   std::string parameters;  // As in the signature, less the brackets.
   std::string result_type;
   std::string conditions;  // " where ...", or empty.
+  std::vector<std::pair<size_t, Type>> data_leaves;
+  std::vector<size_t> consumed_leaves;
+
+  // Only for a definition.
+  /// From the arguments that were given to the result, generalised, in the user's sizes.
+  std::optional<Type> type;
+  /// Whether the result is made of tensors and data alone, so that its type says all there is to know.
+  bool is_result_plain = false;
 };
 
-/// Checks the call, as many times as it takes to fill `assumptions`.
+/// Checks the call, as many times as it takes to fill `assumptions`. With `faults`, it goes on past each
+/// statement that has one. A definition may throw `NeedsCall` or `Poisoned`.
 CheckedCall check_call(const Definition& definition, std::span<const Argument> arguments, Purpose purpose,
-                       Assumptions& assumptions);
+                       Assumptions& assumptions, std::vector<syntax::Diagnostic>* faults = nullptr);
 
 }  // namespace nybble::check

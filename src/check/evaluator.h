@@ -1,5 +1,5 @@
-// Runs the syntax tree on `Value`s, inlining every call. The typing rules live elsewhere: this is Python's
-// part.
+// Runs the syntax tree on `Value`s, inlining every call that it can. The typing rules live elsewhere: this is
+// Python's part.
 #pragma once
 
 #include <deque>
@@ -10,7 +10,9 @@
 #include <vector>
 
 #include "check/context.h"
+#include "check/coverage.h"
 #include "check/declared.h"
+#include "check/routines.h"
 #include "check/scope.h"
 #include "syntax/tree.h"
 
@@ -45,7 +47,10 @@ class Evaluator {
   };
   using Arguments = std::vector<Argument>;
 
-  explicit Evaluator(Context& checking) : context(checking) {}
+  explicit Evaluator(Context& checking) : context(checking) {
+    context.routines = &routines_;
+    context.typing.boxes_functions = context.assumptions.boxes_functions;
+  }
 
   Context& context;
 
@@ -55,7 +60,7 @@ class Evaluator {
   Value call_library(std::string_view name, std::initializer_list<Value> arguments);
   /// The two halves of a call: binding the arguments, and running the body.
   Frame& enter(const Closure& closure, Arguments arguments);
-  Value run(Frame& frame);
+  Value invoke(Frame& frame);
   Declared parameter_type(const Closure& closure, const syntax::Parameter& parameter);
   Declared result_type(const Closure& closure);
 
@@ -65,6 +70,18 @@ class Evaluator {
   /// Evaluates part of a function's header.
   Value evaluate_outside(const Closure& closure, const syntax::Expr& expr);
   void point_at(const Scope& scope, syntax::Range range);
+
+  // routines.cpp
+  /// Gives code to the closure objects whose parameters' types are known by now.
+  void build_closures();
+
+  // match.cpp
+  /// From the patterns alone. Throws a fault, and returns warnings.
+  std::vector<Diagnostic> check_match(const Closure& closure, const syntax::Stmt& statement);
+
+  // custom.cpp
+  /// Runs the relations that have news, and requires what they find of sizes.
+  void solve_relations();
 
   // operators.cpp
   Value binary(syntax::Operator op, const Value& a, const Value& b);
@@ -87,6 +104,16 @@ class Evaluator {
     Evaluator& evaluator_;
   };
   struct Iteration;
+  /// A call that is being inlined.
+  struct Activation {
+    const syntax::Function* function;
+    size_t regions;       // How many were open.
+    uintptr_t functions;  // A hash of those that it was passed.
+  };
+  struct Facing {
+    std::vector<const syntax::Expr*> patterns;
+    std::vector<Value> values;
+  };
 
   // expressions.cpp
   Value evaluate(const syntax::Expr& expr);
@@ -101,21 +128,61 @@ class Evaluator {
   // calls.cpp
   Frame& new_frame(const Closure& closure);
   void release(const Frame& frame);
+  void conform_parameters(Frame& frame);
+  Value run(Frame& frame);
+  std::optional<Value> call_by_signature(Frame& frame);
+  Value call_typed(const Closure& closure, Arguments arguments);
+  Value call_former(const Former& former, Arguments arguments);
   Value call_closure(const Closure& closure, Arguments arguments);
   Value construct(const std::shared_ptr<const RecordClass>& record, const Arguments& arguments);
   std::optional<Value> default_value(const Closure& closure, size_t position);
   Declared annotation_type(const Closure& closure, const syntax::Expr* annotation, std::string_view name);
 
+  // routines.cpp
+  Value call_routine(Frame& frame);
+  Value call_object(const Boxed& callee, const Arguments& arguments);
+  Routine& choose_routine(const syntax::Function& function, const Value& arguments);
+  void build_routine(Routine& routine);
+  bool build_recursive_body(Routine& routine);
+  void build_closure_body(Routine& routine);
+
+  // custom.cpp
+  Value call_operator(const std::string& name, const Arguments& arguments);
+
+  // classes.cpp
+  Value define_class(const Scope& scope, const syntax::Stmt& statement);
+  Value define_record(const syntax::Class& node);
+  DataClass read_data_class(const syntax::Class& node, const Former& base, const Type& name);
+  Value evaluate_annotation(const syntax::Expr& expr);
+  /// The value, unless it is an annotation in quotes: then what that stands for.
+  Value unquoted(const Value& annotation);
+  Value former_attribute(const Former& former, std::string_view name);
+  std::optional<Value> index_type(const Value& object, Values parts);
+
+  // match.cpp
+  void execute_match(const syntax::Stmt& statement, syntax::Block& rest);
+  const Coverage& coverage_of(const syntax::Stmt& statement);
+  Pattern read_pattern(const syntax::Expr* pattern);
+  std::vector<const syntax::Expr*> field_patterns(const syntax::Call& pattern, const Value& of_class);
+  std::optional<Facing> face_product(const syntax::Expr& pattern, const Value& given);
+  Value test_pattern(const syntax::Expr& pattern, const Value& given);
+  Value test_parts(const Facing& facing, size_t first);
+  void bind_pattern(const syntax::Expr& pattern, const Value& given);
+
   // names.cpp
   Value read(const syntax::Name& name);
   Value require_bound(Value value, std::string_view subject);
   Value evaluate_global(const Scope& scope, const syntax::Stmt& statement, std::string_view name);
-  Value define_record(const syntax::Class& node);
   std::optional<Value> module_member(std::string_view module, std::string_view name);
   std::optional<Value> library_member(std::string_view name);
 
   // statements.cpp
   void execute(syntax::Block block);
+  void execute_one(const syntax::Stmt& statement, syntax::Block& rest);
+  void execute_or_recover(const syntax::Stmt& statement, syntax::Block& rest);
+  void execute_assign(const syntax::Assign& node, syntax::Range range);
+  /// A value of unknown type that is taken apart as a tuple becomes one.
+  Value as_tuple_like(const syntax::Sequence& targets, const Value& value);
   void execute_simple(const syntax::Stmt& statement);
   void execute_if(const syntax::If& node, syntax::Range range, syntax::Block& rest);
   void execute_assert(const syntax::Assert& node, syntax::Range range);
@@ -133,6 +200,13 @@ class Evaluator {
   void run_body(const Iteration& iteration, const Size& count);
 
   std::deque<Frame> frames_;
+  Routines routines_;
+  std::vector<Activation> activations_;
+  std::map<const syntax::Stmt*, Coverage> coverages_;
+  /// The data types that are being defined, which may mention each other.
+  std::map<const syntax::Stmt*, Type> open_classes_;
+  std::vector<DataClass> read_classes_;
+  bool is_in_quotes_ = false;
   Frame* frame_ = nullptr;
   std::map<std::pair<const syntax::Stmt*, std::string_view>, Value> globals_;
   /// While a global is evaluated, its scope shows only the statements before it.
@@ -142,6 +216,9 @@ class Evaluator {
   int call_depth_ = 0;
   int64_t unrolled_copies_ = 1;
 };
+
+/// Whether every path through the block returns, breaks, continues or fails.
+bool always_exits(syntax::Block block);
 
 /// "did you mean `x`?" if one of the candidates is a likely correction, and otherwise the fallback.
 std::string suggestion(std::string_view name, std::span<const std::string> candidates,

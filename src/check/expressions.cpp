@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "check/boxes.h"
 #include "check/evaluator.h"
 
 namespace nybble::check {
@@ -21,6 +22,7 @@ Evaluator::Step::Step(Evaluator& evaluator) : evaluator_(evaluator) {
 Value Evaluator::evaluate(const syntax::Expr& expr) {
   const Step step(*this);
   Value value = evaluate_node(expr);
+  if (context.is_definition && value.is<Boxed>()) return refreshed(context, value);
   // Building a long tuple is many steps' work.
   if (value.is<TuplePtr>() && expr.as<syntax::Name>() == nullptr)
     steps_ += std::ssize(value.as_tuple()->items) / 4;
@@ -90,6 +92,8 @@ Value Evaluator::evaluate_node(const syntax::Expr& expr) {
               items.clear();
             }
             here();
+            const Override on_path(context.typing.path,
+                                   context.typing.site(reinterpret_cast<uintptr_t>(&expr)));
             return call(callee, std::move(arguments));
           },
           [&](const syntax::Attribute& node) {
@@ -101,7 +105,10 @@ Value Evaluator::evaluate_node(const syntax::Expr& expr) {
             const Value object = evaluate(*node.object);
             const Value index = evaluate(*node.index);
             here();
-            return element(object, index);
+            // In `List[tuple[A, B]]` the tuple is one argument, which only the syntax tells.
+            const bool is_one_tuple = index.is<TuplePtr>() && !node.index->as<syntax::Sequence>();
+            std::optional<Value> type = is_one_tuple ? index_type(object, {&index, 1}) : std::nullopt;
+            return type ? std::move(*type) : element(object, index);
           },
           [&](const syntax::Slice& slice) -> Value {
             const auto bound = [&](const syntax::Expr* given) {

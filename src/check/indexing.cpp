@@ -82,7 +82,8 @@ bool is_mask(const Context& context, const Value& item) {
   return item.is_numeric() && element_of(context, item).dtype.is_bool();
 }
 
-Selectors selectors_of(Context& context, const Tensor& tensor, const Value& index) {
+Selectors selectors_of(Context& context, const Tensor& tensor, const Value& index,
+                       bool gathers_scalars = false) {
   using enum Selector::Kind;
   const Shape& shape = context.shape(tensor);
   const Values items = index.is<TuplePtr>() ? Values(index.as_tuple()->items) : Values(&index, 1);
@@ -111,7 +112,9 @@ Selectors selectors_of(Context& context, const Tensor& tensor, const Value& inde
                    "use ny.where");
     } else if (item.is<Stride>() && !item.as<Stride>()->is_range) {
       selectors.push_back({Slice, slice_of(context, *item.as<Stride>(), shape[axis++])});
-    } else if (item.is<TuplePtr>() || !shape_of(context, item).empty()) {
+    } else if (item.is<TuplePtr>() || !shape_of(context, item).empty() ||
+               (gathers_scalars && item.is<Tensor>() &&
+                !context.builder.constant_code(item.as<Tensor>()->id))) {
       selectors.push_back(
           {Gather, {0, 1, shape[axis++]}, item.is<TuplePtr>() ? table(context, item, i64) : item});
     } else {
@@ -208,7 +211,7 @@ Progression range_of(Context& context, const Stride& range) {
 }
 
 Tensor subscript(Context& context, const Tensor& tensor, const Value& index) {
-  const Selectors selectors = selectors_of(context, tensor, index);
+  const Selectors selectors = selectors_of(context, tensor, index, context.is_batching);
   const std::vector<size_t> order = axis_order(selectors);
   const Tensor view = reindex(context, tensor, shape_of(selectors, order),
                               [&](const Shape& axes) { return coordinates_of(selectors, order, axes); });

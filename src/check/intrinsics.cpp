@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "check/batch.h"
 #include "check/builtins.h"
 #include "check/constants.h"
 #include "check/elementwise.h"
@@ -214,7 +215,10 @@ Value known(Context& context, Values arguments) {
 }
 Value dtype(Context& context, Values arguments) { return context.dtype_named(arguments[0]); }
 Value dtype_variable(Context& context, Values arguments) {
-  return DTypeVariable{context.string(arguments[0], "the name")};
+  DTypeVariable variable{context.string(arguments[0], "the name")};
+  if (!arguments[1].is<None>())
+    variable.kind = static_cast<types::Kind>(context.constant_integer(arguments[1], "a kind"));
+  return variable;
 }
 Value pack_bits(Context& context, Values arguments) {
   return pack(context, to_tensor(context, arguments[0]));
@@ -266,6 +270,20 @@ Value require_equal(Context& context, Values arguments) {
   return None{};
 }
 
+/// `_stepped(x, axis, first, step, count)`: a slice that the library knows to be in range.
+Value stepped(Context& context, Values arguments) {
+  const Tensor tensor = to_tensor(context, arguments[0]);
+  Shape shape = context.shape(tensor);
+  const size_t axis = context.axis(arguments[1], shape.size());
+  const Size first = context.size(arguments[2], "a position");
+  const int64_t step = context.constant_integer(arguments[3], "a step");
+  shape[axis] = context.size(arguments[4], "a size");
+  return reindex(context, tensor, shape, [&](Shape axes) {
+    axes[axis] = first + step * axes[axis];
+    return axes;
+  });
+}
+
 Value class_of_quantized(Context&, Values) { return quantized_class(); }
 /// `_new_quantized(*fields)`, which checks nothing.
 Value new_quantized(Context&, Values arguments) {
@@ -274,6 +292,7 @@ Value new_quantized(Context&, Values arguments) {
 
 constexpr BuiltinRow intrinsics[] = {
     row<arange>("_arange", 1),
+    {"_as_primitive", 3, 3, as_primitive},
     row<axes>("_axes", 2),
     row<reinterpret>("_bitcast", 2),
     row<broadcast>("_broadcast", 2),
@@ -284,7 +303,8 @@ constexpr BuiltinRow intrinsics[] = {
     row<contract>("_contract", 7),
     row<promoted>("_convert", 2),
     row<dtype>("_dtype", 1),
-    row<dtype_variable>("_dtype_variable", 1),
+    row<dtype_variable>("_dtype_variable", 2),
+    {"_each", 2, 3, apply_to_each},
     row<float_format>("_float_format", 6),
     row<format_of>("_format_of", 1),
     row<is_known>("_is_constant", 1),
@@ -298,7 +318,9 @@ constexpr BuiltinRow intrinsics[] = {
     row<reshape_to>("_reshape", 2),
     row<result_type>("_result_type", 1),
     row<combine<graph::Scan>>("_scan", 3),
+    row<stepped>("_stepped", 5),
     row<constant_table>("_table", 2),
+    {"_tabulate", 2, 2, tabulate},
     row<gather>("_take", 3),
     row<permute>("_transpose", 2),
     row<unpack_bits>("_unpack", 3),

@@ -1,6 +1,8 @@
 // A loop becomes a `graph::Loop`, unless it is short or must be run at compile time: then it is unrolled.
 #include <fmt/core.h>
 
+#include "check/boxes.h"
+#include "check/closures.h"
 #include "check/evaluator.h"
 #include "check/indexing.h"
 #include "check/merge.h"
@@ -63,6 +65,7 @@ void Evaluator::execute_loop(const syntax::Loop& node, syntax::Range range) {
   const bool is_endless = node.target == nullptr && !node.has_break &&
                           node.source->as<syntax::Singleton>() != nullptr &&
                           *node.source->as<syntax::Singleton>() == syntax::Singleton::True;
+  if (is_endless && frame[Frame::Result].is<Absent>()) throw Unreachable{};
   if (is_endless) frame[Frame::Returns] = true;
   frame[Frame::SkipsRest] = frame[Frame::LeavesLoop] = frame[Frame::Returns];
 }
@@ -117,6 +120,11 @@ void Evaluator::emit_loop(const Iteration& iteration) {
   }
   const std::vector<Value> unset = frame.slots;
   std::vector<Join> joins(before.begin(), before.end());
+  // A closure that the body leaves alone goes on reading its variables; one that changes travels packed.
+  std::map<size_t, Value> packed;
+  for (size_t i = 0; i < before.size(); ++i) {
+    if (before[i].holds_closure()) packed.emplace(i, pack_closures(before[i]));
+  }
   const auto state_types = [&] {
     std::vector<graph::TensorType> state{{i64, {}}};
     for (const Join& join : joins) join.add_types(context, state);
@@ -149,20 +157,31 @@ void Evaluator::emit_loop(const Iteration& iteration) {
         builder.bind_size(Size::variable(std::string(target != nullptr ? target->text : "?")), parameters[0]);
     if (iteration.length) builder.assume(SizeFact::less(count, *iteration.length));
 
-    run_body(iteration, count);
-    const Value goes_on = branch(
-        context.truth(frame[Frame::LeavesLoop]), iteration.range, [] { return false; },
-        [&] { return test(count + 1); });
+    Value goes_on = false;
+    try {
+      run_body(iteration, count);
+      goes_on = branch(
+          context.truth(frame[Frame::LeavesLoop]), iteration.range, [] { return false; },
+          [&] { return test(count + 1); });
+    } catch (const Unreachable&) {
+      context.end_path();
+      std::ranges::fill(frame.slots, Absent{});
+    }
+    std::vector<Value> after = frame.slots;
+    for (size_t i = 0; i < after.size(); ++i) {
+      if (after[i].is<Absent>() || same(after[i], before[i])) continue;
+      after[i] = pack_closures(frame.slots[i]);
+      if (const auto first = packed.extract(i)) joins[i] = Join(before[i] = first.mapped());
+    }
     builder.close_region();
     frame.types = types;
     bool has_grown = false;
-    for (size_t i = 0; i < joins.size(); ++i)
-      has_grown |= joins[i].cover(context, frame.slots[i], std::nullopt);
+    for (size_t i = 0; i < joins.size(); ++i) has_grown |= joins[i].cover(context, after[i], std::nullopt);
     if (has_grown) continue;
 
     point_at(iteration.range);
     builder.reopen_region(body);
-    builder.set_results(store_state(goes_on, count + 1, frame.slots));
+    builder.set_results(store_state(goes_on, count + 1, after));
     builder.close_region();
     Builder::Ids operands = store_state(enters, 0, before);
     return load_state(builder.loop(std::move(operands), body, state_types()));

@@ -5,6 +5,7 @@
 
 #include "check/builtins.h"
 #include "check/constants.h"
+#include "check/data.h"
 #include "check/evaluator.h"
 #include "check/indexing.h"
 #include "check/promote.h"
@@ -85,6 +86,11 @@ Value Evaluator::attribute(const Value& object, std::string_view name) {
     }
     candidates = {"dtype", "shape", "ndim", "size", "reshape", "transpose"};
     candidates.insert(candidates.end(), std::begin(shared_methods), std::end(shared_methods));
+  } else if (object.is<Boxed>()) {
+    if (auto found = object_attribute(context, object, name)) return std::move(*found);
+    way_out = "take a data value apart with `match`, and read a reference with `.value`";
+  } else if (const auto* former = object.as<FormerPtr>()) {
+    return former_attribute(**former, name);
   } else if (const auto* dtype = object.as<DType>()) {
     if (auto found = dtype_attribute(*dtype, name)) return std::move(*found);
     way_out = "a dtype has `bits`, `itemsize`, `kind` and `name`; ny.finfo and ny.iinfo give its limits";
@@ -115,6 +121,8 @@ Value Evaluator::attribute(const Value& object, std::string_view name) {
 Value Evaluator::element(const Value& object, const Value& index) {
   if (object.is<Tensor>()) return subscript(context, *object.as<Tensor>(), index);
   if (is_quantized(object.as_tuple())) return call_library("_quantized_item", {object, index});
+  const Values given = index.is<TuplePtr>() ? Values(index.as_tuple()->items) : Values(&index, 1);
+  if (std::optional<Value> type = index_type(object, given)) return std::move(*type);
   if (object.is<TuplePtr>()) return tuple_element(context, object, index);
   if (object.is<Stride>()) return tuple_element(context, tuple_of(items_of(object)), index);
 
@@ -132,7 +140,10 @@ Value Evaluator::element(const Value& object, const Value& index) {
       builtin != nullptr && (builtin->row->name == "tuple" || builtin->row->name == "list")) {
     const bool has_length =
         builtin->row->name == "tuple" && std::ranges::none_of(parts, &Value::is<Ellipsis>);
-    return has_length ? Value(tuple_of(parts)) : None{};
+    if (!has_length) return None{};
+    std::vector<Value> items;
+    for (const Value& part : parts) items.push_back(unquoted(part));
+    return tuple_of(std::move(items));
   }
   if (const auto* foreign = object.as<std::shared_ptr<const Foreign>>();
       foreign != nullptr && (*foreign)->path.starts_with("typing.")) {

@@ -2,9 +2,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <mutex>
 #include <numeric>
 
+#include "check/boxes.h"
 #include "check/builtins.h"
 #include "check/constants.h"
 #include "check/evaluator.h"
@@ -30,14 +30,6 @@ bool is_usable_module(std::string_view module) {
   return module == "nybble" || module == "math" || module == "typing";
 }
 
-/// Kernels cache by a record's identity, so each class of the library's must have only one.
-Value interned(const syntax::Class& node, const Value& record) {
-  static std::mutex mutex;
-  static std::map<const syntax::Class*, Value> records;
-  const std::scoped_lock lock(mutex);
-  return records.try_emplace(&node, record).first->second;
-}
-
 }  // namespace
 
 std::string suggestion(std::string_view name, std::span<const std::string> candidates,
@@ -55,7 +47,7 @@ std::string suggestion(std::string_view name, std::span<const std::string> candi
 }
 
 void Evaluator::point_at(const Scope& scope, syntax::Range range) {
-  if (scope.is_library) return;
+  if (scope.is_library || is_in_quotes_) return;
   Span& span = context.reporter.span;
   if (span.file != scope.tree->file) span.file = scope.tree->file;
   span.begin = range.begin;
@@ -69,7 +61,9 @@ Value Evaluator::require_bound(Value value, std::string_view subject) {
     context.fail(ErrorCode::UnknownName, fmt::format("{} may have no value here", subject),
                  "assign it earlier, on every path");
   }
+  if (conflict->is_poison) throw Poisoned{};
   if (conflict->condition) context.want_constant(Tensor{*conflict->condition});
+  if (conflict->is_of_functions && !std::exchange(context.assumptions.boxes_functions, true)) throw Restart{};
   context.fail(
       ErrorCode::PathMismatch, fmt::format("{} is {}", subject, conflict->description),
       "where a branch or a loop is decided as the kernel runs, every path must give one dtype and rank");
@@ -88,14 +82,14 @@ Value Evaluator::read(const syntax::Name& name) {
   if (!value) unknown_name(scope, name.text, frame_->closure.function);
   if (const auto* variable = value->as<DTypeVariable>()) {
     for (const Frame* frame = frame_; frame != nullptr; frame = frame->closure.outer) {
-      const auto bound = frame->types.dtypes.find(variable->name);
-      if (bound != frame->types.dtypes.end()) return bound->second;
+      if (const std::optional<DType> dtype = frame->types.dtype_of(context, variable->name)) return *dtype;
     }
   }
   return std::move(*value);
 }
 
 void Evaluator::unknown_name(const Scope& scope, std::string_view name, const syntax::Function* function) {
+  if (std::ranges::count(scope.tree->broken_names, name) > 0) throw Poisoned{};
   if (is_other_python_builtin(name)) {
     context.fail(ErrorCode::Unsupported, fmt::format("`{}` is outside nybble's subset of Python", name),
                  "move it out of the kernel");
@@ -144,12 +138,18 @@ std::optional<Value> Evaluator::module_member(std::string_view module, std::stri
   if (module == "math") return library_member(fmt::format("_math_{}", name));
   if (module == "typing") {
     if (name == "Tuple") return Builtin{find_python_builtin("tuple")};
+    if (name == "Callable") return former({Former::Kind::Callable});
     return name == "TypeVar" ? library_member(name) : foreign_object(fmt::format("typing.{}", name));
   }
   for (const DType dtype : DType::built_in()) {
     if (dtype.name() == name) return dtype;
   }
-  return name == "kernel" ? foreign_object("nybble.kernel") : library_member(name);
+  if (name == "Data") return former({Former::Kind::DataBase});
+  if (name == "Ref") return former({Former::Kind::Ref});
+  if (name == "ForAll") return former({Former::Kind::ForAll});
+  if (name == "Unique") return former({Former::Kind::Unique});
+  return name == "kernel" || name == "ops" ? foreign_object(fmt::format("nybble.{}", name))
+                                           : library_member(name);
 }
 
 Value Evaluator::evaluate_global(const Scope& scope, const syntax::Stmt& statement, std::string_view name) {
@@ -166,7 +166,10 @@ Value Evaluator::evaluate_global(const Scope& scope, const syntax::Stmt& stateme
   // A tensor belongs to the region that it was made in, so another region makes its own.
   const auto cached = globals_.find({&statement, name});
   if (cached != globals_.end() && is_visible(context, cached->second)) return cached->second;
+  if (const auto open = open_classes_.find(&statement); open != open_classes_.end())
+    return former({Former::Kind::Data, open->second});
   const Step step(*this);
+  const Override unquoted_again(is_in_quotes_, false);
   const Span use = context.reporter.span;
   Frame& frame = new_frame(Closure{&scope, nullptr});
   frame.global_statement = &statement;
@@ -174,8 +177,7 @@ Value Evaluator::evaluate_global(const Scope& scope, const syntax::Stmt& stateme
   const Override before_it(horizon_, {&scope, statement.range.begin});
   if (const auto* record = statement.as<syntax::Class>()) {
     point_at(statement.range);
-    const Value defined = define_record(*record);
-    globals_[{&statement, record->name}] = scope.is_library ? interned(*record, defined) : defined;
+    globals_[{&statement, record->name}] = define_class(scope, statement);
   } else {
     execute_simple(statement);
   }
@@ -194,37 +196,6 @@ Value Evaluator::evaluate_outside(const Closure& closure, const syntax::Expr& ex
   Value value = evaluate(expr);
   release(frame);
   return value;
-}
-
-Value Evaluator::define_record(const syntax::Class& node) {
-  const auto refuse = [&](std::string_view what, std::string_view way_out) {
-    context.fail(ErrorCode::Unsupported, fmt::format("{} is outside nybble's subset of Python", what),
-                 way_out);
-  };
-  const Value base = node.bases.size() == 1 ? evaluate(*node.bases[0]) : None{};
-  const auto* object = base.as<std::shared_ptr<const Foreign>>();
-  if (object == nullptr || (*object)->path != "typing.NamedTuple")
-    refuse("this class", "derive it from `typing.NamedTuple`");
-
-  auto record = std::make_shared<RecordClass>(RecordClass{.name = std::string(node.name)});
-  for (const syntax::Stmt* statement : node.body) {
-    if (statement->as<syntax::Evaluate>() != nullptr) continue;
-    point_at(statement->range);
-    const auto* field = statement->as<syntax::Assign>();
-    if (field == nullptr || field->annotation == nullptr ||
-        field->targets[0]->as<syntax::Name>() == nullptr) {
-      refuse("a record with more than annotated fields", "write methods as functions");
-    }
-    record->fields.emplace_back(field->targets[0]->as<syntax::Name>()->text);
-    record->annotations.push_back(known_annotation(evaluate(*field->annotation)));
-    if (field->value == nullptr && record->defaults.empty()) continue;
-    const auto value = field->value != nullptr ? to_known(evaluate(*field->value)) : std::nullopt;
-    if (!value)
-      context.fail(ErrorCode::NotConstant, "this field needs a default that is a Python constant",
-                   "put fields without one first");
-    record->defaults.push_back(*value);
-  }
-  return std::shared_ptr<const RecordClass>(std::move(record));
 }
 
 }  // namespace nybble::check

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "check/boxes.h"
 #include "check/builtins.h"
 #include "check/constants.h"
 #include "check/elementwise.h"
@@ -162,6 +163,15 @@ std::optional<Value> on_sequences(Context& context, Operator op, const Value& a,
 }  // namespace
 
 Value Evaluator::binary(Operator op, const Value& a, const Value& b) {
+  if (a.is<Boxed>() || b.is<Boxed>()) {
+    if (is_opaque(context, a) || is_opaque(context, b)) throw NeedsCall{};
+    if (!a.is<None>() && !b.is<None>()) {
+      context.fail(ErrorCode::WrongType,
+                   fmt::format("cannot apply `{}` to {} and {}", syntax::spelling_of(op), context.show(a),
+                               context.show(b)),
+                   "take a data value apart with `match`, and read a reference with `.value`");
+    }
+  }
   if (op == Operator::Greater) return binary(Operator::Less, b, a);
   if (op == Operator::GreaterEqual) return binary(Operator::LessEqual, b, a);
   if (op == Operator::IsNot) return unary(Operator::Not, binary(Operator::Is, a, b));

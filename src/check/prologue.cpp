@@ -61,9 +61,9 @@ class Prologue {
     }
   }
 
-  std::vector<std::string> hoist_preconditions() {
+  std::vector<Condition> hoist_preconditions() {
     const Assumptions& assumptions = context_.assumptions;
-    std::vector<std::string> conditions = assumptions.conditions();
+    std::vector<Condition> conditions = assumptions.conditions();
     std::vector<graph::Node> rest;
     for (graph::Node& node : function_.body.nodes) {
       const auto* check = std::get_if<graph::CheckSize>(&node.operation);
@@ -71,8 +71,8 @@ class Prologue {
           check != nullptr && is_defined(check->fact.size) &&
           std::ranges::all_of(check->message.sizes, [&](const Size& size) { return is_defined(size); });
       if (is_precondition && !assumptions.mentions(check->fact.size, SizeKind::Hidden)) {
-        conditions.push_back(
-            SizeFact{assumptions.as_written(check->fact.size), check->fact.relation}.to_string());
+        const SizeFact written{assumptions.as_written(check->fact.size), check->fact.relation};
+        conditions.push_back({written.to_string(), written});
       }
       (is_precondition ? nodes_ : rest).push_back(std::move(node));
     }
@@ -111,8 +111,8 @@ class Prologue {
 
 }  // namespace
 
-std::vector<std::string> add_prologue(Context& context, std::span<const ArgumentAxis> axes,
-                                      graph::Function& function) {
+std::vector<Condition> add_prologue(Context& context, std::span<const ArgumentAxis> axes,
+                                    graph::Function& function) {
   Prologue prologue(context, axes, function);
   prologue.name_extents();
   prologue.solve_variables();

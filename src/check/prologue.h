@@ -19,7 +19,7 @@ struct ArgumentAxis {
 
 /// Defines every size variable, checks every axis, and moves the body's preconditions up behind those checks,
 /// so that a call fails before it does any work. Returns the conditions that the signature shows.
-std::vector<std::string> add_prologue(Context& context, std::span<const ArgumentAxis> axes,
-                                      graph::Function& function);
+std::vector<Condition> add_prologue(Context& context, std::span<const ArgumentAxis> axes,
+                                    graph::Function& function);
 
 }  // namespace nybble::check

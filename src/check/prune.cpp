@@ -18,8 +18,7 @@ bool has_check(const graph::Node& node) {
     return has_checks(branch->then_region) || has_checks(branch->else_region);
   }
   if (const auto* loop = std::get_if<graph::Loop>(&node.operation)) return has_checks(loop->body);
-  return std::holds_alternative<graph::CheckSize>(node.operation) ||
-         std::holds_alternative<graph::Assert>(node.operation);
+  return node.is<graph::CheckSize, graph::Assert, graph::Overwrite, graph::Invoke>();
 }
 
 class Pruner {
@@ -65,6 +64,8 @@ class Pruner {
       } else if (auto* loop = std::get_if<graph::Loop>(&node.operation)) {
         keep_live({&node.results, &node.operands, &loop->body.parameters, &loop->body.results});
         sweep(loop->body);
+      } else if (auto* routine = std::get_if<graph::Routine>(&node.operation)) {
+        sweep(routine->body);
       }
     }
   }
@@ -81,12 +82,9 @@ class Pruner {
     for (const graph::Value value : region.parameters) define(function_.type(value).shape, value);
     for (const graph::Node& node : region.nodes) {
       if (const Size* variable = variable_set_by(node)) define({variable, 1});
-      if (const auto* branch = std::get_if<graph::If>(&node.operation)) {
-        find_definers(branch->then_region);
-        find_definers(branch->else_region);
-      } else if (const auto* loop = std::get_if<graph::Loop>(&node.operation)) {
-        find_definers(loop->body);
-      }
+      if (const auto* routine = std::get_if<graph::Routine>(&node.operation))
+        routines_[routine->number] = &routine->body;
+      for (const graph::Region* inner : regions_of(node)) find_definers(*inner);
       for (const graph::Value value : node.results) define(function_.type(value).shape, value);
     }
   }
@@ -101,6 +99,8 @@ class Pruner {
 
   bool is_live(const graph::Node& node) const {
     if (const Size* variable = variable_set_by(node)) return used_sizes_.contains(variable->id());
+    if (const auto* routine = std::get_if<graph::Routine>(&node.operation))
+      return used_routines_.contains(routine->number);
     return std::ranges::any_of(node.results, [&](graph::Value value) { return is_live(value); }) ||
            has_check(node);
   }
@@ -115,9 +115,20 @@ class Pruner {
     }
   }
 
+  /// All its parameters and results stay, since its callers and closures must agree on them.
+  void use_routine(size_t number) {
+    const auto found = routines_.find(number);
+    if (found == routines_.end() || !used_routines_.insert(number).second) return;
+    for (const graph::Value value : found->second->parameters) use(value);
+    for (const graph::Value value : found->second->results) use(value);
+    mark(*found->second);
+  }
+
   void mark(const graph::Node& node) {
     if (const auto* loop = std::get_if<graph::Loop>(&node.operation)) return mark_loop(node, loop->body);
     for (const graph::Value operand : node.operands) use(operand);
+    for (const graph::Value result : node.is_indirect() ? node.results : std::vector<graph::Value>{})
+      use(result);
     std::visit(Overloaded{[&](const graph::Index& index) { use({&index.value, 1}); },
                           [&](const graph::Reindex& reindex) { use(reindex.source); },
                           [&](const graph::Update& update) { use(update.target); },
@@ -126,6 +137,12 @@ class Pruner {
                           [&](const graph::CheckSize& check) {
                             use({&check.fact.size, 1});
                             use(check.message.sizes);
+                          },
+                          [&](const graph::Invoke& invoke) {
+                            if (invoke.routine) use_routine(*invoke.routine);
+                          },
+                          [&](const graph::Construct& construct) {
+                            if (construct.is_closure) use_routine(construct.tag);
                           },
                           [&](const graph::If& branch) {
                             for (const graph::Region* side : {&branch.then_region, &branch.else_region}) {
@@ -160,6 +177,8 @@ class Pruner {
   size_t live_count_ = 0;
   std::set<VariableId> used_sizes_;
   std::map<VariableId, std::optional<graph::Value>> definers_;
+  std::map<size_t, const graph::Region*> routines_;
+  std::set<size_t> used_routines_;
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "check/builtins.h"
+#include "check/data.h"
 #include "check/elementwise.h"
 #include "check/evaluator.h"
 #include "check/indexing.h"
@@ -92,6 +93,9 @@ constexpr BuiltinRow builtins[] = {
     {"int", 1, 1, to_int},
     {"isinstance", 2, 2,
      [](Evaluator& evaluator, Values arguments) -> Value {
+       const Former* constructor = arguments[1].as_former(Former::Kind::Constructor);
+       if (constructor != nullptr)
+         return arguments[0].is<Boxed>() ? is_made_by(evaluator.context, arguments[0], *constructor) : false;
        return is_instance(evaluator.context, arguments[0], arguments[1]);
      }},
     {"len", 1, 1, length},

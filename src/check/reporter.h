@@ -5,8 +5,9 @@
 #include <string_view>
 #include <utility>
 
+#include "nybble/span.h"
+#include "nybble/type.h"
 #include "syntax/diagnostic.h"
-#include "types/span.h"
 
 namespace nybble::check {
 
@@ -26,6 +27,13 @@ class Override {
   T& variable_;
   T saved_;
 };
+
+inline ErrorCode code_of(const types::TypeError& error) {
+  using enum ErrorCode;
+  constexpr ErrorCode codes[] = {WrongType, DTypeMismatch, ShapeMismatch, InfiniteType,
+                                 WrongKind, Arguments,     Relation};
+  return codes[static_cast<size_t>(error.code)];
+}
 
 struct Reporter {
   /// Stays at the user's call while the library runs. It has no file if the host called the library.
@@ -57,6 +65,8 @@ struct Reporter {
       throw;
     } catch (const CallError&) {
       throw;
+    } catch (const types::TypeError& error) {
+      throw Diagnostic(code_of(error), error.span.file ? error.span : span, error.message);
     } catch (const CompileError& error) {
       fail(ErrorCode::Limit, error.what());
     } catch (const Error& error) {

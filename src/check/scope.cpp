@@ -39,13 +39,14 @@ void bind_target(Scope& scope, const syntax::Expr* target, const syntax::Stmt* s
 
 }  // namespace
 
-Scope::Scope(std::shared_ptr<const syntax::Tree> source, bool in_library)
+Scope::Scope(std::shared_ptr<const syntax::Tree> source, bool in_library,
+             std::vector<syntax::Diagnostic>* faults)
     : tree(std::move(source)), is_library(in_library) {
-  for (const syntax::Stmt* statement : tree->body) {
+  const auto add = [&](const syntax::Stmt* statement) {
     if (const auto* definition = statement->as<syntax::Define>()) {
       bind_target(*this, definition->target, statement);
     } else if (const auto* assignment = statement->as<syntax::Assign>()) {
-      if (assignment->value == nullptr) continue;
+      if (assignment->value == nullptr) return;
       for (const syntax::Expr* target : assignment->targets) bind_target(*this, target, statement);
     } else if (const auto* record = statement->as<syntax::Class>()) {
       bindings[record->name].push_back(statement);
@@ -55,6 +56,14 @@ Scope::Scope(std::shared_ptr<const syntax::Tree> source, bool in_library)
     } else if (const auto* text = statement->as<syntax::Evaluate>();
                text == nullptr || text->value->as<syntax::StringLiteral>() == nullptr) {
       refuse(*this, statement->range);
+    }
+  };
+  for (const syntax::Stmt* statement : tree->body) {
+    try {
+      add(statement);
+    } catch (const syntax::Diagnostic& fault) {
+      if (faults == nullptr) throw;
+      faults->push_back(fault);
     }
   }
 }
@@ -90,10 +99,11 @@ std::shared_ptr<const Scope> Library::owner_of(std::string_view name) const {
   return found != owners_.end() ? found->second : nullptr;
 }
 
-std::vector<std::string> Library::function_names() const {
+std::vector<std::string> Library::function_names(std::string_view prefix) const {
   std::vector<std::string> names;
   for (const auto& [name, scope] : owners_) {
-    if (!name.starts_with('_') && scope->find(name)->as<syntax::Define>() != nullptr)
+    if ((prefix.empty() ? !name.starts_with('_') : name.starts_with(prefix)) &&
+        scope->find(name)->as<syntax::Define>() != nullptr)
       names.emplace_back(name);
   }
   std::ranges::sort(names);

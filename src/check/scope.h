@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "check/check.h"
+#include "syntax/diagnostic.h"
 #include "syntax/tree.h"
 
 namespace nybble::check {
@@ -25,7 +26,9 @@ struct Evaluated {
 
 struct Scope {
   /// Indexes the top-level statements without running them: a global is evaluated when it is first used.
-  Scope(std::shared_ptr<const syntax::Tree> source, bool in_library);
+  /// A statement that cannot stand at the top level is thrown as a fault, or added to `faults`.
+  Scope(std::shared_ptr<const syntax::Tree> source, bool in_library,
+        std::vector<syntax::Diagnostic>* faults = nullptr);
 
   /// The last statement that binds the name and starts before the offset, or null.
   const syntax::Stmt* find(std::string_view name, uint32_t before = UINT32_MAX) const;
@@ -35,12 +38,17 @@ struct Scope {
   std::unordered_map<std::string_view, std::vector<const syntax::Stmt*>> bindings;
   std::vector<std::string_view> star_imports;
   std::optional<Evaluated> evaluated;
+  /// The signatures that can stand for their functions, and nothing for a function that has an error. Filled
+  /// while the file is checked, before any other thread sees it.
+  std::unordered_map<const syntax::Function*, std::optional<Type>> summaries;
+  /// The names of its data types, each defined on first use, under a lock.
+  mutable std::map<const syntax::Stmt*, Type> data_types;
 };
 
 struct Definition {
   std::shared_ptr<const Scope> scope;
   const syntax::Function* syntax;
-  std::string signature{};  // Empty in the library.
+  Description description{};  // Empty in the library.
 };
 
 /// The files of `stdlib/`, parsed on first use.
@@ -50,8 +58,8 @@ class Library {
 
   /// The file that defines a name, public or private, or null.
   std::shared_ptr<const Scope> owner_of(std::string_view name) const;
-  /// Of the public functions, sorted.
-  std::vector<std::string> function_names() const;
+  /// Of the public functions, or of all that start with a prefix; sorted.
+  std::vector<std::string> function_names(std::string_view prefix = {}) const;
 
  private:
   Library();

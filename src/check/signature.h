@@ -1,17 +1,28 @@
-// Checking a function where it is defined, from its annotations alone.
+// Checking a function where it is defined, without a call.
 #pragma once
 
 #include <string>
 #include <vector>
 
 #include "check/check.h"
+#include "check/declared.h"
 #include "check/scope.h"
 
 namespace nybble::check {
 
-/// Checks as much as the annotations allow, and gives the signature. Throws `CompileError`.
-std::string check_definition(const Definition& definition);
+struct Signature {
+  Description description;
+  /// Whether the type says all that a caller needs to know, if only types matter to it.
+  bool is_summary = false;
+};
+
+/// Checks as much as can be known without a call. Empty if the function has errors, which go to `faults`, or
+/// depends on one that has.
+std::optional<Signature> check_definition(const Definition& definition,
+                                          std::vector<syntax::Diagnostic>& faults);
 /// Without checking: the parameters as they are declared.
-std::string declared_signature(const Definition& definition);
+Description describe_declared(const Definition& definition);
+/// The type of an annotation, with a new variable for each of its names.
+Type type_with_free_names(Context& context, const Declared& type, std::vector<Type>& variables);
 
 }  // namespace nybble::check

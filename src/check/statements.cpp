@@ -4,6 +4,9 @@
 
 #include <algorithm>
 
+#include "check/boxes.h"
+#include "check/closures.h"
+#include "check/data.h"
 #include "check/evaluator.h"
 #include "check/indexing.h"
 #include "check/merge.h"
@@ -13,11 +16,14 @@ namespace {
 
 bool is_true(const Value& truth) { return truth.is<bool>() && *truth.as<bool>(); }
 
-bool always_exits(syntax::Block block) {
-  if (block.empty()) return false;
-  if (const auto* last = block.back()->as<syntax::If>())
-    return always_exits(last->then_block) && always_exits(last->else_block);
-  return block.back()->as<syntax::Return>() != nullptr || block.back()->as<syntax::Jump>() != nullptr;
+Value poison() { return Unbound{std::make_shared<const Conflict>(Conflict{.is_poison = true})}; }
+
+void poison_target(Frame& frame, const syntax::Expr& target) {
+  if (const auto* name = target.as<syntax::Name>()) frame.slots[static_cast<size_t>(name->slot)] = poison();
+  if (const auto* starred = target.as<syntax::Starred>()) poison_target(frame, *starred->value);
+  if (const auto* sequence = target.as<syntax::Sequence>()) {
+    for (const syntax::Expr* item : sequence->items) poison_target(frame, *item);
+  }
 }
 
 /// The list in `list.append(item)`, which rebinds it as `x[i] = v` does.
@@ -32,6 +38,20 @@ const syntax::Expr* appended_list(const syntax::Expr& expr) {
 
 }  // namespace
 
+bool always_exits(syntax::Block block) {
+  if (block.empty()) return false;
+  const syntax::Stmt& last = *block.back();
+  if (const auto* node = last.as<syntax::If>())
+    return always_exits(node->then_block) && always_exits(node->else_block);
+  if (const auto* node = last.as<syntax::Match>())
+    return std::ranges::all_of(node->cases, always_exits, &syntax::Case::body);
+  if (const auto* node = last.as<syntax::Assert>()) {
+    const auto* constant = node->condition->as<syntax::Singleton>();
+    return constant != nullptr && *constant == syntax::Singleton::False;
+  }
+  return last.as<syntax::Return>() != nullptr || last.as<syntax::Jump>() != nullptr;
+}
+
 void Evaluator::execute(syntax::Block block) {
   const Step step(*this);
   while (!block.empty()) {
@@ -40,32 +60,63 @@ void Evaluator::execute(syntax::Block block) {
     if (!skips.is<bool>()) return unless_skipping([&] { execute(block); });
     const syntax::Stmt& statement = *block.front();
     block = block.subspan(1);
-    if (const auto* node = statement.as<syntax::If>()) {
-      execute_if(*node, statement.range, block);
-    } else if (const auto* loop = statement.as<syntax::Loop>()) {
-      execute_loop(*loop, statement.range);
-    } else if (statement.as<syntax::Match>() != nullptr) {
-      point_at(statement.range);
-      context.fail(ErrorCode::Unsupported, "`match` is outside nybble's subset of Python",
-                   "use `if` and `elif`");
-    } else {
-      execute_simple(statement);
-    }
+    // A loop needs its faults, to choose whether to unroll. A branch on a flag may never be taken.
+    const bool recovers = context.faults != nullptr && call_depth_ == 1 && frame_->loop == nullptr &&
+                          (!context.builder.is_conditional() || context.assumptions.flag_leaves.empty());
+    recovers ? execute_or_recover(statement, block) : execute_one(statement, block);
   }
+}
+
+void Evaluator::execute_one(const syntax::Stmt& statement, syntax::Block& rest) {
+  if (const auto* node = statement.as<syntax::If>()) return execute_if(*node, statement.range, rest);
+  if (const auto* loop = statement.as<syntax::Loop>()) return execute_loop(*loop, statement.range);
+  if (statement.as<syntax::Match>() != nullptr) return execute_match(statement, rest);
+  execute_simple(statement);
+}
+
+/// Whatever a faulty statement might have set is poisoned, so that its uses report nothing more.
+void Evaluator::execute_or_recover(const syntax::Stmt& statement, syntax::Block& rest) {
+  Frame& frame = *frame_;
+  const Builder::Checkpoint checkpoint = context.builder.checkpoint();
+  const std::vector<Value> before = frame.slots;
+  try {
+    return context.reporter.locating([&] { execute_one(statement, rest); });
+  } catch (const Diagnostic& fault) {
+    if (fault.code() == ErrorCode::Limit) throw;
+    context.faults->push_back(fault);
+  } catch (const Poisoned&) {  // NOLINT(bugprone-empty-catch): its cause is reported.
+  }
+  context.builder.roll_back(checkpoint);
+  frame.slots = before;
+  if (const auto* assignment = statement.as<syntax::Assign>()) {
+    for (const syntax::Expr* target : assignment->targets) poison_target(frame, *target);
+  } else if (statement.as<syntax::Evaluate>() == nullptr && statement.as<syntax::Assert>() == nullptr) {
+    throw Unreachable{};
+  }
+}
+
+void Evaluator::execute_assign(const syntax::Assign& node, syntax::Range range) {
+  if (node.value == nullptr) return;
+  Declared type =
+      node.annotation != nullptr ? declared(context, evaluate_annotation(*node.annotation)) : Declared{};
+  // A reference's type cannot change once it is made, so it is made with the declared one.
+  const auto* making = type.kind == Declared::Kind::Ref ? node.value->as<syntax::Call>() : nullptr;
+  const bool makes_reference = making != nullptr && making->arguments.size() == 1 &&
+                               evaluate(*making->callee).as_former(Former::Kind::Ref) != nullptr;
+  Value value = evaluate(makes_reference ? *making->arguments[0].value : *node.value);
+  if (node.annotation != nullptr) {
+    point_at(range);
+    if (makes_reference) value = make_reference(context, value, instantiate(context, type, frame_->types));
+    const Annotated annotated{&value, std::move(type),
+                              fmt::format("`{}`", frame_->closure.scope->tree->text(node.targets[0]->range))};
+    conform(context, {&annotated, 1}, frame_->types);
+  }
+  for (const syntax::Expr* target : node.targets) assign(*target, value);
 }
 
 void Evaluator::execute_simple(const syntax::Stmt& statement) {
   if (const auto* node = statement.as<syntax::Assign>()) {
-    if (node->value == nullptr) return;
-    Value value = evaluate(*node->value);
-    if (node->annotation != nullptr) {
-      const Annotated annotated{
-          &value, declared(context, evaluate(*node->annotation)),
-          fmt::format("`{}`", frame_->closure.scope->tree->text(node->targets[0]->range))};
-      point_at(statement.range);
-      conform(context, {&annotated, 1}, frame_->types);
-    }
-    for (const syntax::Expr* target : node->targets) assign(*target, value);
+    execute_assign(*node, statement.range);
   } else if (const auto* exit = statement.as<syntax::Return>()) {
     Value result = exit->value != nullptr ? evaluate(*exit->value) : None{};
     (*frame_)[Frame::Result] = std::move(result);
@@ -92,12 +143,28 @@ void Evaluator::exit_by(Frame::Exit exit) {
     (*frame_)[static_cast<Frame::Exit>(implied)] = true;
 }
 
+Value Evaluator::as_tuple_like(const syntax::Sequence& targets, const Value& value) {
+  const auto* boxed = value.as<Boxed>();
+  if (boxed != nullptr && context.typing.is_hole(boxed->type) &&
+      std::ranges::none_of(targets.items, &syntax::Expr::as<syntax::Starred>)) {
+    types::Tuple tuple;
+    while (tuple.items.size() < targets.items.size()) tuple.items.push_back(types::hole());
+    context.typing.relate(boxed->type, tuple, Way::Exact);
+  }
+  return refreshed(context, value);
+}
+
 void Evaluator::assign(const syntax::Expr& target, Value value) {
   if (const auto* name = target.as<syntax::Name>()) {
     const bool is_global = name->slot == syntax::Name::global;
     (is_global ? globals_[{frame_->global_statement, name->text}]
                : frame_->slots[static_cast<size_t>(name->slot)]) = std::move(value);
     return;
+  }
+  if (const auto* attribute = target.as<syntax::Attribute>()) {
+    const Value reference = evaluate(*attribute->object);
+    point_at(target.range);
+    return write_reference(context, reference, value);
   }
   if (const auto* part = target.as<syntax::Subscript>()) {
     const Value whole = evaluate(*part->object);
@@ -118,7 +185,7 @@ void Evaluator::assign(const syntax::Expr& target, Value value) {
   if (sequence == nullptr)
     context.fail(ErrorCode::Syntax, "`*` cannot collect here", "use it once, inside a tuple");
   const syntax::Exprs targets = sequence->items;
-  std::vector<Value> items = items_of(value);
+  std::vector<Value> items = items_of(as_tuple_like(*sequence, value));
   const auto starred = std::ranges::find_if(targets, &syntax::Expr::as<syntax::Starred>);
   if (starred != targets.end() ? items.size() + 1 < targets.size() : items.size() != targets.size()) {
     context.fail(ErrorCode::ShapeMismatch,
@@ -158,6 +225,7 @@ void Evaluator::execute_assert(const syntax::Assert& node, syntax::Range range) 
     context.builder.effect(graph::Assert{{context.reporter.attributed(without_placeholders(text)), {}}},
                            {condition});
   }
+  if (truth.is<bool>()) throw Unreachable{};
   for (const SizeFact& fact : facts) context.sizes.require(fact, [&] { return Complaint{code, text, {}}; });
 }
 
@@ -204,6 +272,7 @@ Value Evaluator::branch(const Value& truth, syntax::Range range, const std::func
   const graph::Value condition = truth.as<Tensor>()->id;
   const std::vector<Value> before = frame.slots;
   const TypeBindings types = frame.types;
+  int dead_ends = 0;
   const auto follow = [&](bool taken, const std::function<Value()>& side) {
     Path path{builder.open_region(), {}};
     std::vector<SizeFact> facts;
@@ -212,6 +281,10 @@ Value Evaluator::branch(const Value& truth, syntax::Range range, const std::func
     Value value;
     try {
       value = side();
+    } catch (const Unreachable&) {
+      context.end_path();
+      std::ranges::fill(frame.slots, value = Absent{});
+      ++dead_ends;
     } catch (const Diagnostic& fault) {
       // The call may never take this side, or may end a recursion by it.
       fault.code() == ErrorCode::Limit ? context.want_constant(truth) : context.want_flag(truth);
@@ -219,6 +292,10 @@ Value Evaluator::branch(const Value& truth, syntax::Range range, const std::func
     }
     builder.close_region();
     const bool has_returned = is_true(frame[Frame::Returns]);
+    for (size_t i = has_returned ? before.size() - Frame::ExitCount : 0; i <= before.size(); ++i) {
+      const Value& held = i < before.size() ? frame.slots[i] : value;
+      if (held.holds_closure()) path.packed.emplace(i, pack_closures(held));
+    }
     path.values = std::exchange(frame.slots, before);
     if (has_returned) std::fill(path.values.begin(), path.values.end() - Frame::ExitCount, Absent{});
     path.values.push_back(std::move(value));
@@ -231,6 +308,7 @@ Value Evaluator::branch(const Value& truth, syntax::Range range, const std::func
   frame.slots = join_paths(context, condition, first, second);
   Value value = std::move(frame.slots.back());
   frame.slots.pop_back();
+  if (dead_ends == 2) throw Unreachable{};
   return require_bound(std::move(value), "this");
 }
 

@@ -29,8 +29,11 @@ Value::Value(const Size& size) {
 TuplePtr tuple_of(std::vector<Value> items, std::shared_ptr<const RecordClass> record) {
   size_t weight = items.size();
   size_t depth = 1;
+  bool holds_closure = false;
   for (const Value& item : items) {
-    if (const TupleData* inner = item.as_tuple()) {
+    holds_closure |= item.holds_closure();
+    if (const TupleData* inner =
+            item.is<PackedPtr>() ? (*item.as<PackedPtr>())->captures.get() : item.as_tuple()) {
       weight += inner->weight;
       depth = std::max(depth, inner->depth + 1);
     }
@@ -39,7 +42,8 @@ TuplePtr tuple_of(std::vector<Value> items, std::shared_ptr<const RecordClass> r
     throw CompileError(
         fmt::format("a tuple may hold {} values, nested at most {} deep", max_tuple_weight, max_tuple_depth));
   }
-  return std::make_shared<const TupleData>(TupleData{std::move(items), std::move(record), weight, depth});
+  return std::make_shared<const TupleData>(
+      TupleData{std::move(items), std::move(record), weight, depth, holds_closure});
 }
 
 TuplePtr tuple_of(const Shape& shape) { return tuple_of(std::vector<Value>(shape.begin(), shape.end())); }
@@ -47,6 +51,8 @@ TuplePtr tuple_of(const Shape& shape) { return tuple_of(std::vector<Value>(shape
 Value foreign_object(std::string path, std::string description) {
   return std::make_shared<const Foreign>(Foreign{std::move(path), std::move(description)});
 }
+
+FormerPtr former(Former value) { return std::make_shared<const Former>(std::move(value)); }
 
 bool same_record(const RecordClass* a, const RecordClass* b) {
   return a == b || (a != nullptr && b != nullptr && a->name == b->name && a->fields == b->fields);
@@ -64,6 +70,14 @@ bool same(const Value& a, const Value& b) {
       [](const Annotation& x, const Annotation& y) { return x.element == y.element; },
       [](const Closure& x, const Closure& y) {
         return x.function == y.function && x.outer == y.outer && same_items(x.defaults, y.defaults);
+      },
+      [](const PackedPtr& x, const PackedPtr& y) {
+        return x->closure.function == y->closure.function && same_items(x->captures, y->captures);
+      },
+      [](const Boxed& x, const Boxed& y) { return x.id == y.id && (x.type.is(y.type) || x.type == y.type); },
+      [](const FormerPtr& x, const FormerPtr& y) {
+        return x == y || (x->kind == y->kind && x->tag == y->tag && x->name == y->name && !x->arguments &&
+                          !y->arguments);
       },
       [](const Builtin& x, const Builtin& y) { return x.row == y.row; },
       [](const Method& x, const Method& y) {

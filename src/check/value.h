@@ -41,6 +41,7 @@ struct TupleData {
   std::shared_ptr<const RecordClass> record;
   size_t weight;  // How many values it holds, at any depth.
   size_t depth;
+  bool holds_closure;
 };
 using TuplePtr = std::shared_ptr<const TupleData>;
 
@@ -53,8 +54,29 @@ struct Stride {
 struct Closure {
   const Scope* scope;
   const syntax::Function* function;
-  Frame* outer = nullptr;  // Null at the top level.
-  TuplePtr defaults{};     // Of a local function, by parameter.
+  Frame* outer = nullptr;      // Null at the top level.
+  TuplePtr defaults{};         // Of a local function, by parameter.
+  const Type* type = nullptr;  // The annotation that it is held to.
+};
+
+/// A local closure with the values of its variables, so that it needs its frames no more.
+struct Packed {
+  Closure closure;
+  TuplePtr captures;  // Then its defaults.
+};
+using PackedPtr = std::shared_ptr<const Packed>;
+/// Among captures: the closure that is so many levels further out, or a variable that had no value.
+struct Recur {
+  static constexpr int unbound = -1;
+  int levels;
+
+  bool operator==(const Recur&) const = default;
+};
+
+/// A data value, a reference or a closure object. Without a call, also a value whose type is a variable.
+struct Boxed {
+  graph::Value id;
+  Type type;
 };
 
 /// A function written in C++.
@@ -77,6 +99,8 @@ struct Foreign {
 struct Conflict {
   std::string description;
   std::optional<graph::Value> condition;  // What chose between the paths.
+  bool is_of_functions = false;
+  bool is_poison = false;  // The statement that would have set it has an error.
 };
 /// A variable that may not be read.
 struct Unbound {
@@ -95,7 +119,7 @@ struct Value {
   using Variant = std::variant<Unbound, Absent, None, Ellipsis, bool, Integer, double, std::complex<double>,
                                Size, std::string, Tensor, TuplePtr, Stride, DType, DTypeVariable, Annotation,
                                std::shared_ptr<const RecordClass>, Closure, Builtin, Method, Import,
-                               std::shared_ptr<const Foreign>>;
+                               std::shared_ptr<const Foreign>, PackedPtr, Recur, Boxed, FormerPtr>;
   Variant variant;
 
   Value() = default;
@@ -113,6 +137,13 @@ struct Value {
     return std::holds_alternative<T>(variant);
   }
   const TupleData* as_tuple() const { return is<TuplePtr>() ? as<TuplePtr>()->get() : nullptr; }
+  const Former* as_former(Former::Kind kind) const {
+    return is<FormerPtr>() && (*as<FormerPtr>())->kind == kind ? as<FormerPtr>()->get() : nullptr;
+  }
+  /// Whether it is, or has inside it, a local closure that is not packed.
+  bool holds_closure() const {
+    return is<Closure>() ? as<Closure>()->outer != nullptr : is<TuplePtr>() && as_tuple()->holds_closure;
+  }
   /// A bool, integer, float or complex number that is known now.
   bool is_constant_number() const {
     return is<bool>() || is<Integer>() || is<double>() || is<std::complex<double>>();
@@ -131,6 +162,8 @@ TuplePtr tuple_of(std::vector<Value> items, std::shared_ptr<const RecordClass> r
 TuplePtr tuple_of(const Shape& shape);
 
 Value foreign_object(std::string path, std::string description = "a Python object");
+
+FormerPtr former(Former value);
 
 /// Records are nominal, but one class may have been read more than once.
 bool same_record(const RecordClass* a, const RecordClass* b);

@@ -40,6 +40,11 @@ void print_float_formats() {
 
 void check(const std::string& file, const CheckOptions& options) {
   const Saved object = is_saved_path(file) ? load(file) : load_module(file);
+  if (const auto* module = std::get_if<Module>(&object)) {
+    for (const Kernel& kernel : module->kernels()) {
+      for (const std::string& warning : kernel.warnings()) fmt::print(stderr, "{}\n", warning);
+    }
+  }
   std::string text;
   if (!options.emit.empty()) {
     text = dumps(object, options.emit == "yaml"   ? SavedAs::Yaml

@@ -20,6 +20,8 @@ int Registers::lanes_of(const llvm::Value* part) {
 
 Parts Registers::constant(const tile::Instruction& instruction, int width) const {
   llvm::Type* element = type_of(instruction.type.dtype);
+  if (element->isPointerTy())
+    return {llvm::ConstantExpr::getIntToPtr(ir.getInt64(instruction.numbers[0]), element)};
   llvm::Type* bits = ir.getIntNTy(element->getScalarSizeInBits());
   llvm::SmallVector<llvm::Constant*, 64> lanes;
   for (int64_t code : instruction.numbers) {

@@ -295,8 +295,9 @@ void translate(const tile::Program& program, const std::string& symbol, llvm::Mo
     // LLVM would otherwise split 512-bit vectors on the processors that it tunes for 256.
     into->addFnAttr("prefer-vector-width", std::to_string(8 * program.target.vector_bytes));
     globals.functions.push_back(into);
-    Translator(function, program.target, globals, *into).run();
   }
+  for (size_t i = 0; i < program.functions.size(); ++i)
+    Translator(program.functions[i], program.target, globals, *globals.functions[i]).run();
 }
 
 }  // namespace nybble::codegen

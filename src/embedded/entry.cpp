@@ -19,6 +19,8 @@ Code report(Context& context, const nybble_entry& entry, const nybble_variant& v
             const runtime::Outcome& outcome) {
   if (outcome.status == runtime::out_of_memory)
     return context.fail(out_of_memory, "%s: out of memory", entry.name);
+  if (outcome.status == runtime::too_deep)
+    return context.fail(program_error, "%s: the recursion is too deep", entry.name);
   if (outcome.status < 0)
     return context.fail(program_error, "%s: no code was built for this call", entry.name);
   const char* pattern = variant.failures[outcome.status - 1];

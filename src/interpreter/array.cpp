@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "formats/scalar.h"
+#include "ir/graph.h"
 #include "nybble/error.h"
 
 namespace nybble::interpreter {
@@ -53,6 +54,11 @@ Array::Array(DType dtype, Extents shape)
       count_(count_of(shape_)),
       data_(allocate()) {}
 
+Array::Array(runtime::ObjectPtr object)
+    : dtype_(graph::object), width_(8), count_(1), data_(std::move(object)) {
+  if (!data_) throw CallError("out of memory: there is no room for a data value");
+}
+
 runtime::Buffer Array::allocate() const {
   const bool overflows = count_ < 0 || count_ > INT64_MAX / width_;
   runtime::Buffer buffer = overflows ? nullptr : runtime::allocate_buffer(count_ * width_);
@@ -68,6 +74,7 @@ runtime::Buffer Array::copy_of_elements() const {
 }
 
 Array Array::read(DType dtype, const runtime::View& view) {
+  if (dtype == graph::object) return Array(runtime::share_object(static_cast<runtime::Object*>(view.data)));
   Array array(dtype, Extents(view.shape, view.shape + view.rank));
   const auto* data = static_cast<const std::byte*>(view.data);
   const bool is_packed = view.packed && dtype.bits() < 8;
@@ -90,6 +97,10 @@ Array Array::read(DType dtype, Extents shape, const std::byte* bytes) {
 }
 
 runtime::Buffer Array::write(runtime::View& view) const {
+  if (dtype_ == graph::object) {
+    view = {.data = runtime::share_object(object()).release(), .is_object = true};
+    return {};
+  }
   if (shape_.size() > runtime::max_rank) {
     throw CallError(
         fmt::format("a result has {} axes, and the limit is {}", shape_.size(), runtime::max_rank));

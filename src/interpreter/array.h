@@ -9,6 +9,7 @@
 #include "nybble/dtype.h"
 #include "runtime/abi.h"
 #include "runtime/buffer.h"
+#include "runtime/object.h"
 
 namespace nybble::interpreter {
 
@@ -20,11 +21,14 @@ class Array {
   /// The elements start unset. Throws `CallError` if there is no room for them.
   Array(DType dtype, Extents shape);
 
+  /// A scalar of the dtype `graph::object`. Throws `CallError` if it is null.
+  explicit Array(runtime::ObjectPtr object);
+
   /// Copies from any layout, and cleans each code: stray high bits go, and a true bool becomes 1.
   static Array read(DType dtype, const runtime::View& view);
   /// Likewise, from unpacked row-major bytes.
   static Array read(DType dtype, Extents shape, const std::byte* bytes);
-  /// Copies into a new buffer, which `view` then describes.
+  /// Copies into a new buffer, which `view` then describes. An object is shared instead.
   runtime::Buffer write(runtime::View& view) const;
 
   Array clone() const;
@@ -33,6 +37,7 @@ class Array {
   DType dtype() const { return dtype_; }
   const Extents& shape() const { return shape_; }
   int64_t count() const { return count_; }
+  runtime::Object* object() const { return static_cast<runtime::Object*>(data_.get()); }
 
   /// An array of rank 0 gives its element at every position.
   uint64_t operator[](int64_t position) const {

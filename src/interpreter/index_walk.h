@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "interpreter/array.h"
-#include "types/size.h"
+#include "nybble/size.h"
 
 namespace nybble::interpreter {
 

@@ -1,9 +1,18 @@
 #include "interpreter/interpreter.h"
 
+#include <fmt/core.h>
+
+#include <exception>
+#include <map>
 #include <optional>
+#include <unordered_map>
+#include <utility>
 
 #include "interpreter/array.h"
+#include "interpreter/objects.h"
 #include "interpreter/operations.h"
+#include "nybble/error.h"
+#include "runtime/deep_stack.h"
 #include "runtime/float_mode.h"
 
 namespace nybble {
@@ -13,23 +22,32 @@ using namespace graph;
 using interpreter::Array;
 using Arrays = std::vector<Array>;
 
+/// Each call here takes kilobytes, where compiled code takes a few words.
+constexpr int64_t max_interpreted_depth = 100'000;
+
 class Interpreter {
  public:
-  explicit Interpreter(const Function& function)
-      : function_(function), values_(function.types.size()), last_users_(function.types.size()) {
+  explicit Interpreter(const Function& function) : function_(function), last_users_(function.types.size()) {
     find_last_users(function.body);
+  }
+  Interpreter(const Interpreter&) = delete;
+  Interpreter& operator=(const Interpreter&) = delete;
+
+  /// Only a reference can close a cycle, and none outlives the call.
+  ~Interpreter() {
+    for (const auto& [address, reference] : overwritten_) runtime::empty_object(reference.object());
   }
 
   Arrays call(const Arrays& arguments) {
     for (size_t i = 0; i < arguments.size(); ++i) {
       define_lone_axes(function_.extents[i], arguments[i]);
-      slot(function_.body.parameters[i]) = arguments[i];
+      arguments_.emplace(function_.body.parameters[i], arguments[i]);
     }
     return run_nodes(function_.body);
   }
 
  private:
-  std::optional<Array>& slot(Value value) { return values_[static_cast<size_t>(value)]; }
+  std::optional<Array>& slot(Value value) { return values_[value]; }
 
   /// An array is dropped after its last use, unless that is in a nested region, which may run again.
   void find_last_users(const Region& region) {
@@ -46,7 +64,10 @@ class Interpreter {
 
   Arrays get(std::span<const Value> values) {
     Arrays arrays;
-    for (const Value value : values) arrays.push_back(slot(value).value());
+    for (const Value value : values) {
+      const auto own = values_.find(value);
+      arrays.push_back(own != values_.end() ? own->second.value() : arguments_.at(value));
+    }
     return arrays;
   }
 
@@ -73,7 +94,7 @@ class Interpreter {
     for (const Node& node : region.nodes) {
       std::visit([&](const auto& operation) { run(operation, node, get(node.operands)); }, node.operation);
       for (const Value value : node.operands) {
-        if (last_users_[static_cast<size_t>(value)].node == &node) slot(value).reset();
+        if (last_users_[static_cast<size_t>(value)].node == &node) values_.erase(value);
       }
     }
     return get(region.results);
@@ -117,13 +138,69 @@ class Interpreter {
     bind(node.results, std::span(state).subspan(1));
   }
 
+  void run(const Consume&, const Node& node, const Arrays& operands) { bind(node.results, operands); }
+
+  void run(const Construct& construct, const Node& node, const Arrays& operands) {
+    slot(node.results[0]) = interpreter::construct(construct.tag, operands);
+  }
+
+  void run(const ReadTag&, const Node& node, const Arrays& operands) {
+    slot(node.results[0]).emplace(i64, interpreter::Extents{}).set(0, runtime::tag_of(operands[0].object()));
+  }
+
+  void run(const Open&, const Node& node, const Arrays& operands) {
+    bind(node.results, interpreter::open(operands[0], function_, node.results));
+  }
+
+  void run(const Overwrite&, const Node&, const Arrays& operands) {
+    if (operands.size() == 1) return;
+    overwritten_.emplace(operands[0].object(), operands[0]);
+    interpreter::overwrite(operands[0], std::span(operands).subspan(1));
+  }
+
+  void run(const Routine& routine, const Node&, const Arrays&) {
+    routines_[routine.number] = &routine.body;
+    entry_sizes_ = sizes_;
+  }
+
+  void run(const Invoke& invoke, const Node& node, const Arrays& operands) {
+    const Region& body =
+        *routines_.at(invoke.routine ? *invoke.routine : runtime::tag_of(operands[0].object()));
+    auto caller_values = std::exchange(values_, {});
+    SizeValues caller_sizes = std::exchange(sizes_, entry_sizes_);
+    Arrays results;
+    // An exception cannot cross from one stack to another.
+    const runtime::Status status = stack_.run([&]() -> runtime::Status {
+      try {
+        results = run_nested(body, operands);
+      } catch (...) {
+        failure_ = std::current_exception();
+      }
+      return 0;
+    });
+    if (failure_) std::rethrow_exception(failure_);
+    if (status != 0) {
+      throw CallError(fmt::format("{}: the recursion is too deep; interpreted calls may nest {} deep",
+                                  function_.name, max_interpreted_depth));
+    }
+    values_ = std::move(caller_values);
+    sizes_ = std::move(caller_sizes);
+    bind(node.results, results);
+  }
+
   struct LastUser {
     const Region* home = nullptr;
     const Node* node = nullptr;
   };
 
   const Function& function_;
-  std::vector<std::optional<Array>> values_;
+  std::map<Value, Array> arguments_;
+  std::unordered_map<Value, std::optional<Array>> values_;  // Of the routine that is running.
+  std::map<size_t, const Region*> routines_;
+  SizeValues entry_sizes_;
+  std::map<const runtime::Object*, Array> overwritten_;
+  runtime::DeepStack stack_{max_interpreted_depth};
+  std::exception_ptr failure_;
   std::vector<LastUser> last_users_;
   SizeValues sizes_;
   std::vector<VariableId> size_stack_;  // The keys of `sizes_`, in the order of their definitions.

@@ -19,7 +19,11 @@ std::optional<int64_t> value_if_known(const Size& size, const SizeValues& sizes)
   return is_known(size, sizes) ? std::optional(value_of(size, sizes)) : std::nullopt;
 }
 
+constexpr DTypeRow object_row{"object", DTypeKind::Handle, 64};
+
 }  // namespace
+
+constinit const DType object(object_row);
 
 Value Function::add_value(TensorType type) {
   types.push_back(std::move(type));
@@ -30,6 +34,7 @@ std::vector<const Region*> regions_of(const Node& node) {
   if (const auto* branch = std::get_if<If>(&node.operation))
     return {&branch->then_region, &branch->else_region};
   if (const auto* loop = std::get_if<Loop>(&node.operation)) return {&loop->body};
+  if (const auto* routine = std::get_if<Routine>(&node.operation)) return {&routine->body};
   return {};
 }
 

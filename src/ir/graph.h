@@ -7,8 +7,11 @@
 // checker has already flattened tuples and records, inlined calls, split complex numbers into parts, and
 // made every promotion and broadcast explicit. A region may use the values and sizes of those around it.
 //
+// Data values, closures and references are scalars of the dtype `object`, which only host operations touch.
+// What recurses or is called through a closure is a `Routine`.
+//
 // Shapes are symbolic. A size variable is defined by `Function::extents`, by `LetSize`, by `BindSize`, or
-// by standing alone as an axis, not yet defined, in the type of an `If` or `Loop` result or of a loop's
+// by standing alone as an axis, not yet defined, in the type of a host operation's result or of a region's
 // parameter. Whatever an operation assumes of sizes is proved, or tested by an earlier `CheckSize`.
 #pragma once
 
@@ -23,13 +26,16 @@
 
 #include "ir/primitive.h"
 #include "nybble/dtype.h"
+#include "nybble/size.h"
+#include "nybble/span.h"
 #include "types/compare.h"
-#include "types/size.h"
-#include "types/span.h"
 
 namespace nybble::graph {
 
 enum class Value : uint32_t {};
+
+/// See `runtime/object.h`. No tensor of a higher rank has it.
+extern const DType object;
 
 struct TensorType {
   DType dtype;  // Never complex.
@@ -162,9 +168,39 @@ struct Loop {
   Region body;
 };
 
+/// The operand, a parameter of the function, whose memory the call may now overwrite.
+struct Consume {};
+
+/// An object of the operands. A closure's tag is the number of its routine.
+struct Construct {
+  size_t tag;
+  bool is_closure = false;
+};
+/// The tag of a data value, as an i64.
+struct ReadTag {};
+/// The results are the fields that the object has now.
+struct Open {
+  bool is_mutable = false;
+};
+/// Replaces the fields of a reference, which is operand 0, with the other operands. No results.
+struct Overwrite {};
+/// A function that is called as the code runs. Routines come first in the outermost region, after the nodes
+/// that solve its sizes, so they see the parameters and their sizes, and nothing else. No operands or
+/// results.
+struct Routine {
+  size_t number;
+  std::string name;
+  Region body;
+};
+/// Without a routine, operand 0 is a closure, whose routine takes all the operands.
+struct Invoke {
+  std::optional<size_t> routine;
+};
+
 using Operation =
     std::variant<Constant, Table, Index, Map, Cast, Bitcast, Reindex, Reshape, Concatenate, Take, Update,
-                 Pack, Unpack, Reduce, Scan, Contract, LetSize, BindSize, CheckSize, Assert, If, Loop>;
+                 Pack, Unpack, Reduce, Scan, Contract, LetSize, BindSize, CheckSize, Assert, If, Loop,
+                 Consume, Construct, ReadTag, Open, Overwrite, Routine, Invoke>;
 
 struct Node {
   Operation operation;
@@ -176,6 +212,8 @@ struct Node {
   bool is() const {
     return (std::holds_alternative<Operations>(operation) || ...);
   }
+  /// Whether it works on objects or routines.
+  bool is_indirect() const { return is<Construct, ReadTag, Open, Overwrite, Routine, Invoke>(); }
 };
 
 struct Function {
@@ -191,7 +229,7 @@ struct Function {
   Value add_value(TensorType type);
 };
 
-/// Those of an `If` or a `Loop`; other nodes have none.
+/// Those of an `If`, a `Loop` or a `Routine`; other nodes have none.
 std::vector<const Region*> regions_of(const Node& node);
 std::vector<Region*> regions_of(Node& node);
 

@@ -73,6 +73,8 @@ class Printer {
         print(branch->else_region, "yield");
       } else if (const auto* loop = std::get_if<Loop>(&node.operation)) {
         print(loop->body, "repeat if");
+      } else if (const auto* routine = std::get_if<Routine>(&node.operation)) {
+        print(routine->body, "return");
       }
     }
     line("{}{}{}", ending, region.results.empty() ? "" : " ", names(region.results));
@@ -139,6 +141,20 @@ class Printer {
   std::string text(const Loop& loop, const Node& node) const {
     return fmt::format("loop ({}) from ({}) if {}:", declarations(loop.body.parameters),
                        names(std::span(node.operands).subspan(1)), name(node.operands[0]));
+  }
+  std::string text(const Consume&, const Node& node) const { return call("consume", node); }
+  std::string text(const Construct& construct, const Node& node) const {
+    return call(fmt::format("{}{}", construct.is_closure ? "closure" : "construct", construct.tag), node);
+  }
+  std::string text(const ReadTag&, const Node& node) const { return call("tag", node); }
+  std::string text(const Open&, const Node& node) const { return call("open", node); }
+  std::string text(const Overwrite&, const Node& node) const { return call("overwrite", node); }
+  std::string text(const Routine& routine, const Node&) const {
+    return fmt::format("def routine{}({}):  # {}", routine.number, declarations(routine.body.parameters),
+                       routine.name);
+  }
+  std::string text(const Invoke& invoke, const Node& node) const {
+    return call(invoke.routine ? fmt::format("routine{}", *invoke.routine) : "apply", node);
   }
 
   const Function& function_;

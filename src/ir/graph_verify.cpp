@@ -99,7 +99,7 @@ class Verifier {
       for (const Value value : node.operands) use(value);
       for (const Value value : node.results) state(value);
       std::visit([&](const auto& operation) { check(operation); }, node.operation);
-      if (!regions_of(node).empty()) define_lone_axes(node.results);
+      if (node.is<If, Loop, Open, Invoke>()) define_lone_axes(node.results);
       for (const Value value : node.results) {
         define(value);
         use(type(value).shape);
@@ -320,6 +320,42 @@ class Verifier {
     require_alike(loop.body.results, node_->operands);
     require_alike(loop.body.parameters, std::span(node_->operands).subspan(1));
     require_alike(loop.body.parameters, node_->results);
+  }
+
+  void check(const Consume&) const {
+    require_counts(1);
+    require_type(result(), operand().dtype, operand().rank());
+  }
+
+  void require_object() const {
+    require(!node_->operands.empty(), "an operation lacks its object");
+    require_type(operand(), object, 0);
+  }
+
+  void check(const Construct&) const {
+    require_counts(node_->operands.size());
+    require_type(result(), object, 0);
+  }
+
+  void check(const ReadTag&) const {
+    require_counts(1);
+    require_object();
+    require_type(result(), i64, 0);
+  }
+
+  void check(const Open&) const { require_object(); }
+  void check(const Overwrite&) const { require_object(); }
+  void check(const Routine& routine) { verify_nested(routine.body); }
+
+  void check(const Invoke& invoke) const {
+    if (!invoke.routine) return require_object();
+    for (const Node& node : function_.body.nodes) {
+      const auto* routine = std::get_if<Routine>(&node.operation);
+      if (routine == nullptr || routine->number != invoke.routine) continue;
+      require_alike(node_->operands, routine->body.parameters);
+      return require_alike(node_->results, routine->body.results);
+    }
+    require(false, "a routine is missing");
   }
 
   const Function& function_;

@@ -45,6 +45,25 @@ struct UseCollector {
     uses.reads.insert(step.condition);
     (*this)(step.body);
   }
+  void operator()(const Adopt& step) const { (*this)(Assign{step.buffer, step.argument}); }
+  void operator()(const ReadTag& step) const { (*this)(Assign{step.tag, step.object}); }
+  void operator()(const Construct& step) const {
+    uses.reads.insert(step.fields.begin(), step.fields.end());
+    uses.writes.insert(step.object);
+  }
+  void operator()(const Overwrite& step) const {
+    uses.reads.insert(step.fields.begin(), step.fields.end());
+    uses.reads.insert(step.object);
+  }
+  void operator()(const Open& step) const {
+    uses.reads.insert(step.object);
+    uses.writes.insert(step.fields.begin(), step.fields.end());
+  }
+  void operator()(const Invoke& step) const {
+    uses.reads.insert(step.arguments.begin(), step.arguments.end());
+    uses.writes.insert(step.results.begin(), step.results.end());
+  }
+  void operator()(const Routine& step) const { (*this)(step.body); }
 };
 
 }  // namespace
@@ -229,6 +248,7 @@ void for_each_block(Block& block, const std::function<void(Block&)>& visit) {
   visit(block);
   for (Step& step : block) {
     if (auto* loop = std::get_if<While>(&step.action)) for_each_block(loop->body, visit);
+    if (auto* routine = std::get_if<Routine>(&step.action)) for_each_block(routine->body, visit);
     if (auto* branch = std::get_if<If>(&step.action)) {
       for_each_block(branch->then_block, visit);
       for_each_block(branch->else_block, visit);
@@ -248,7 +268,9 @@ std::map<BufferId, int> count_users(Block& block) {
   std::map<BufferId, int> users;
   for_each_block(block, [&](const Block& steps) {
     for (const Step& step : steps) {
-      if (std::holds_alternative<If>(step.action) || std::holds_alternative<While>(step.action)) continue;
+      if (std::holds_alternative<If>(step.action) || std::holds_alternative<While>(step.action) ||
+          std::holds_alternative<Routine>(step.action))
+        continue;
       Uses uses = uses_of(step);
       uses.reads.merge(uses.writes);
       for (BufferId buffer : uses.reads) ++users[buffer];

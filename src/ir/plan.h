@@ -274,8 +274,55 @@ struct While {
   Block body;
 };
 
+/// Makes a counted buffer of a consumed argument's own memory.
+struct Adopt {
+  BufferId buffer;
+  BufferId argument;
+};
+
+// A field is a slot, an object, or a counted and row-major buffer. `new_sizes` are read from the extents of
+// the fields that come in.
+
+struct Construct {
+  BufferId object;
+  size_t tag;
+  bool is_closure;
+  std::vector<BufferId> fields;
+};
+struct Overwrite {
+  BufferId object;
+  std::vector<BufferId> fields;
+};
+struct ReadTag {
+  BufferId tag;
+  BufferId object;
+};
+struct Open {
+  BufferId object;
+  std::vector<BufferId> fields;
+  Shape new_sizes;
+};
+/// The arguments are carriers, whose counts go to the callee.
+struct Invoke {
+  std::optional<size_t> routine;
+  std::vector<BufferId> arguments;
+  std::vector<BufferId> results;
+  Shape new_sizes;
+};
+/// A function of its own, which this step only defines. Its parameters and results are carriers.
+struct Routine {
+  size_t number;
+  std::string name;
+  std::vector<BufferId> parameters;
+  Shape new_sizes;
+  Block body;
+  std::vector<BufferId> results;
+};
+
 struct Step {
-  std::variant<Kernel, Check, Assert, BindSize, Allocate, Release, Assign, Unshare, If, While> action;
+  std::variant<Kernel, Check, Assert, BindSize, Allocate, Release, Assign, Unshare, If, While, Adopt,
+               Construct, Overwrite, ReadTag, Open, Invoke, Routine>
+      action;
 };
 
 /// The buffers that a step touches, with those of the steps inside it.

@@ -84,6 +84,32 @@ class Printer {
     line("while " + name(step.condition));
     indented(step.body);
   }
+  void operator()(const Adopt& step) {
+    line(fmt::format("{} = consume {}", name(step.buffer), name(step.argument)));
+  }
+  void operator()(const Construct& step) {
+    line(fmt::format("{} = {}{}({})", name(step.object), step.is_closure ? "closure" : "construct", step.tag,
+                     names(step.fields)));
+  }
+  void operator()(const Overwrite& step) {
+    line(fmt::format("overwrite {} with {}", name(step.object), names(step.fields)));
+  }
+  void operator()(const ReadTag& step) {
+    line(fmt::format("{} = tag of {}", name(step.tag), name(step.object)));
+  }
+  void operator()(const Open& step) {
+    line(fmt::format("{} = open {}", names(step.fields), name(step.object)));
+  }
+  void operator()(const Invoke& step) {
+    line(fmt::format("({}) = {}({})", names(step.results),
+                     step.routine ? fmt::format("routine{}", *step.routine) : "apply",
+                     names(step.arguments)));
+  }
+  void operator()(const Routine& step) {
+    line(fmt::format("routine{}({}) -> ({}), for {}", step.number, names(step.parameters),
+                     names(step.results), step.name));
+    indented(step.body);
+  }
 
  private:
   void line(const std::string& text) { text_ += std::string(2 * depth_, ' ') + text + '\n'; }
@@ -95,6 +121,12 @@ class Printer {
   }
 
   const std::string& name(BufferId id) const { return plan_[id].name; }
+
+  std::string names(const std::vector<BufferId>& ids) const {
+    std::string text;
+    for (BufferId id : ids) text += (text.empty() ? "" : ", ") + name(id);
+    return text;
+  }
 
   std::string declaration(BufferId id) const {
     return fmt::format("{}: {}{}", name(id), plan_[id].dtype.name(), list_text(plan_[id].shape));

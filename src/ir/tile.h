@@ -3,7 +3,7 @@
 // A value is a scalar or a vector of up to a few hundred lanes, which may span many registers; the code
 // generator cuts it up. Values are in SSA form and control flow is structured. Whatever changes from one
 // turn of a loop to the next lives in a `Local`. A program is one host function, which checks sizes,
-// allocates and branches, and one task for each fused kernel.
+// allocates and branches; one more for each routine; and one task for each fused kernel.
 #pragma once
 
 #include <cstdint>

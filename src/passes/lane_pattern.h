@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "types/size.h"
+#include "nybble/size.h"
 
 namespace nybble {
 

@@ -44,6 +44,8 @@ class AllocationPlacer {
         place(branch->else_block, moved);
       } else if (auto* loop = std::get_if<plan::While>(&action)) {
         place(loop->body, {});
+      } else if (auto* routine = std::get_if<plan::Routine>(&action)) {
+        place(routine->body, {});
       } else {
         for (BufferId buffer : uses_of(block[i]).writes) {
           const Storage storage = plan_[buffer].storage;

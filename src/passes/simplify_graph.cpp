@@ -38,7 +38,7 @@ class Simplifier {
     for (Node& node : region.nodes) {
       for (Value& operand : node.operands) operand = current(operand);
       for (graph::Region* inner : regions_of(node)) simplify(*inner);
-      if (node.results.size() != 1 || node.is<graph::If, graph::Loop>()) {
+      if (node.results.size() != 1 || node.is<graph::If, graph::Loop>() || node.is_indirect()) {
         nodes.push_back(std::move(node));
         continue;
       }

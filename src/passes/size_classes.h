@@ -7,8 +7,8 @@
 
 #include <vector>
 
+#include "nybble/size.h"
 #include "types/compare.h"
-#include "types/size.h"
 
 namespace nybble {
 

@@ -17,6 +17,8 @@ struct View {
   /// Whether elements of under 8 bits share bytes: the one at offset i then starts at bit i * bits, counted
   /// from the low bit of `data`. Otherwise each has a byte, whose spare high bits are ignored.
   bool packed;
+  /// Whether `data` is a data value, of rank 0: see `runtime/object.h`.
+  bool is_object;
 };
 
 /// 0 is success. A positive status is one more than an index into the program's failures.
@@ -24,6 +26,17 @@ using Status = int64_t;
 constexpr Status out_of_memory = -1;
 constexpr Status wrong_size_class = -2;  // Nothing was done: the caller needs another variant.
 constexpr Status interrupted = -3;
+constexpr Status too_deep = -4;
+
+/// Of the calls that are made as the code runs.
+constexpr int64_t max_call_depth = int64_t{1} << 21;
+
+struct Context;
+struct Object;
+
+/// A recursive function, or the code of a closure. It sees the entry's arguments. `words` brings its own,
+/// with their counts, and then takes its results.
+using Routine = Status (*)(Context*, const View* arguments, int64_t* words);
 
 /// Does the items in [begin, end). `scratch` is this thread's own, and 64-byte aligned.
 using Task = Status (*)(const void* closure, int64_t begin, int64_t end, void* scratch);
@@ -37,7 +50,8 @@ struct Context {
   /// Takes one count. Gives the buffer itself if that was the only one, else a copy, or null.
   void* (*make_unique)(Context*, void* buffer, int64_t bytes);
   /// Runs all `count` items and gives the largest status, or `out_of_memory`. `work` estimates the whole job
-  /// in bytes moved, with arithmetic counted as the bytes that take as long; it decides how many threads help.
+  /// in bytes moved, with arithmetic counted as the bytes that take as long; it decides how many threads
+  /// help.
   Status (*parallel_for)(Context*, Task task, const void* closure, int64_t count, int64_t work,
                          int64_t scratch_bytes);
 
@@ -48,9 +62,21 @@ struct Context {
   const volatile int32_t* stop;
   /// The sizes in the message of the check that failed.
   int64_t failure_sizes[8];
+
+  /// Lets a consumed argument's memory be used as a buffer with a count of one.
+  void (*adopt)(Context*, void* data, int64_t bytes);
+  /// An object with a count of one, or null. The code gives it a count of each object and buffer in it.
+  Object* (*construct)(Context*, int64_t tag, int64_t objects, int64_t buffers, int64_t words);
+  void (*retain_object)(Context*, Object*);
+  void (*release_object)(Context*, Object*);
+  /// Gives back the counts that a reference holds, before it is overwritten.
+  void (*clear_object)(Context*, Object*);
+  /// Calls the routine with room on the stack, or gives `too_deep`.
+  Status (*invoke)(Context*, Routine routine, const View* arguments, int64_t* words);
 };
 
-/// Fills in each result. One whose `data` comes in non-null is a destination, which the code may use or replace.
+/// Fills in each result. One whose `data` comes in non-null is a destination, which the code may use or
+/// replace.
 using Entry = Status (*)(Context*, const View* arguments, View* results);
 
 }  // namespace nybble::runtime

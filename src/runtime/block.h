@@ -21,8 +21,9 @@ struct alignas(cache_line) Block {
   std::atomic<int64_t> references;
   int64_t capacity;
   size_t size_class;
-  Links peers;  // Among the free blocks of its size, or the blocks that a running call holds.
-  Links age;    // Among all free blocks.
+  Links peers;         // Among the free blocks of its size, or the blocks that a running call holds.
+  Links age;           // Among all free blocks.
+  const void* holder;  // The running call that made it, or null.
 
   static Block* of(void* data) { return static_cast<Block*>(data) - 1; }
   void* data() { return this + 1; }

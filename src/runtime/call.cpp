@@ -1,80 +1,67 @@
 #include "runtime/call.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "runtime/block.h"
+#include "runtime/deep_stack.h"
 #include "runtime/float_mode.h"
+#include "runtime/holdings.h"
 #include "runtime/machine.h"
 #include "runtime/parallel.h"
 
 namespace nybble::runtime {
 namespace {
 
-/// A context that knows which buffers the code holds, so that a failure on any path leaks none.
 class Frame : public Context {
  public:
   Frame()
       : Context{
-            .allocate = [](Context* self, int64_t bytes) { return of(self).hold_new(bytes); },
-            .retain = [](Context*, void* buffer) { Block::of(buffer)->references++; },
-            .release = [](Context* self, void* buffer) { of(self).drop(buffer); },
+            .allocate = [](Context* self, int64_t bytes) { return held_by(self).allocate(bytes); },
+            .retain = [](Context* self, void* buffer) { held_by(self).retain(buffer); },
+            .release = [](Context* self, void* buffer) { held_by(self).release(buffer); },
             .make_unique = [](Context* self, void* buffer,
-                              int64_t bytes) { return of(self).unshare(buffer, bytes); },
+                              int64_t bytes) { return held_by(self).make_unique(buffer, bytes); },
             .parallel_for =
                 [](Context*, Task task, const void* closure, int64_t count, int64_t work, int64_t scratch) {
                   return runtime::parallel_for(task, closure, count, work, scratch);
                 },
             .threads = own_thread_count(),
             .cache_bytes = last_level_cache_bytes(),
-            .stop = &never} {}
-  Frame(const Frame&) = delete;
-  Frame& operator=(const Frame&) = delete;
+            .stop = &never,
+            .adopt = [](Context* self, void* data, int64_t bytes) { held_by(self).adopt(data, bytes); },
+            .construct = [](Context* self, int64_t tag, int64_t objects, int64_t buffers,
+                            int64_t words) { return held_by(self).construct(tag, objects, buffers, words); },
+            .retain_object = [](Context* self, Object* object) { held_by(self).retain(object); },
+            .release_object = [](Context* self, Object* object) { held_by(self).release(object); },
+            .clear_object = [](Context* self, Object* object) { held_by(self).clear(object); },
+            .invoke = call_routine} {}
 
-  ~Frame() {
-    while (Block* block = held_.newest) {
-      block->references.store(1, std::memory_order_relaxed);
-      drop(block->data());
-    }
-  }
-
-  /// Empty unless the code holds a buffer at this address.
-  Buffer hand_over(void* data) {
-    for (Block* block = held_.newest; block; block = block->peers.older) {
-      if (block->data() != data) continue;
-      held_.remove(block);
-      block->references.store(1, std::memory_order_relaxed);
-      return Buffer(data);
-    }
-    return {};
-  }
+  Holdings held;
 
  private:
   static constexpr int32_t never = 0;
 
-  static Frame& of(Context* context) { return *static_cast<Frame*>(context); }
+  static Holdings& held_by(Context* context) { return static_cast<Frame*>(context)->held; }
 
-  void* hold_new(int64_t bytes) {
-    void* data = allocate_buffer(bytes).release();
-    if (data) held_.push(Block::of(data));
-    return data;
+  static Status call_routine(Context* self, Routine routine, const View* arguments, int64_t* words) {
+    if (*self->stop != 0) return interrupted;
+    return static_cast<Frame*>(self)->stack_.run([=] { return routine(self, arguments, words); });
   }
 
-  void drop(void* buffer) {
-    if (Block::of(buffer)->references == 1) held_.remove(Block::of(buffer));
-    BufferDeleter{}(buffer);
-  }
-
-  void* unshare(void* buffer, int64_t bytes) {
-    if (Block::of(buffer)->references == 1) return buffer;
-    void* copy = hold_new(bytes);
-    if (copy) std::memcpy(copy, buffer, bytes);
-    drop(buffer);
-    return copy;
-  }
-
-  BlockList<&Block::peers> held_;
+  DeepStack stack_;
 };
+
+/// False if memory ran out, and then no object is left with a count.
+bool hand_over_objects(Holdings& held, std::span<View> results) {
+  bool is_whole = true;
+  for (const View& result : results) {
+    if (result.is_object) is_whole &= held.hand_over(static_cast<Object*>(result.data));
+  }
+  for (const View& result : is_whole ? std::span<View>() : results) {
+    if (result.is_object) ObjectDeleter{}(static_cast<Object*>(result.data));
+  }
+  return is_whole;
+}
 
 /// Another count of the buffer at `data`, if one of `owners` has it.
 Buffer share(std::span<const Buffer> owners, void* data) {
@@ -89,12 +76,14 @@ Outcome call(Entry entry, const View* arguments, std::span<View> results, std::s
   IeeeMode mode;
   Frame frame;
   Outcome outcome{.status = entry(&frame, arguments, results.data())};
+  if (outcome.status == 0 && !hand_over_objects(frame.held, results)) outcome.status = out_of_memory;
   if (outcome.status != 0) {
     std::ranges::copy(frame.failure_sizes, outcome.failure_sizes);
     return outcome;
   }
   for (size_t i = 0; i < results.size(); i++) {
-    owners[i] = frame.hand_over(results[i].data);
+    if (results[i].is_object) continue;
+    owners[i] = frame.held.hand_over(results[i].data);
     if (!owners[i]) owners[i] = share(owners.first(i), results[i].data);
   }
   return outcome;

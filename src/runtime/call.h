@@ -13,7 +13,8 @@ struct Outcome {
 };
 
 /// Runs generated code under the default floating-point mode. On success `owners[i]` takes the buffer of
-/// `results[i]`, or stays empty where the code wrote to the destination that it was given.
+/// `results[i]`, or stays empty where the code wrote to the destination that it was given, or left
+/// the result in a consumed argument. A result that is an object holds one count, for the caller to release.
 Outcome call(Entry entry, const View* arguments, std::span<View> results, std::span<Buffer> owners);
 
 }  // namespace nybble::runtime

@@ -71,6 +71,6 @@ std::string_view name_of(ErrorCode code) {
 }
 
 Diagnostic::Diagnostic(ErrorCode code, const Span& span, std::string_view message, std::string_view way_out)
-    : CompileError(render(code, span, message, way_out)), code_(code) {}
+    : CompileError(render(code, span, message, way_out)), code_(code), offset_(span.begin) {}
 
 }  // namespace nybble::syntax

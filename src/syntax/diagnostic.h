@@ -1,4 +1,4 @@
-// How a fault in source text reaches the user. docs/language.md lists the codes.
+// How a fault in source text reaches the user. docs/errors.md lists the codes.
 #pragma once
 
 #include <cstdint>
@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "nybble/error.h"
-#include "types/span.h"
+#include "nybble/span.h"
 
 namespace nybble::syntax {
 
@@ -46,9 +46,12 @@ class Diagnostic : public CompileError {
   Diagnostic(ErrorCode code, const Span& span, std::string_view message, std::string_view way_out = {});
 
   ErrorCode code() const { return code_; }
+  /// In its file, to sort by.
+  uint32_t offset() const { return offset_; }
 
  private:
   ErrorCode code_;
+  uint32_t offset_;
 };
 
 }  // namespace nybble::syntax

@@ -93,12 +93,16 @@ size_t Parser::unescape(std::string_view body, size_t at, std::string& out) cons
 const Expr* Parser::format_field(std::string_view field) {
   std::vector<Token> outer_tokens = std::exchange(tokens_, tokenize(tree_, range_of(field)));
   const size_t outer_at = std::exchange(at_, 0);
+  // After a fault too, since parsing goes on with the next statement.
+  const auto restore = [&](void*) {
+    tokens_ = std::move(outer_tokens);
+    at_ = outer_at;
+  };
+  const std::unique_ptr<void, decltype(restore)> until_the_end(this, restore);
   const Expr* value = expression();
   if (!at(TokenKind::Newline)) {
     unsupported(range_of(field), "a format specification", "leave only an expression in the braces");
   }
-  tokens_ = std::move(outer_tokens);
-  at_ = outer_at;
   return value;
 }
 

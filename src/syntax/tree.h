@@ -9,7 +9,7 @@
 #include <variant>
 #include <vector>
 
-#include "types/span.h"
+#include "nybble/span.h"
 
 namespace nybble::syntax {
 

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "types/size.h"
+#include "nybble/size.h"
 
 namespace nybble {
 

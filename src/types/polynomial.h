@@ -4,7 +4,7 @@
 #include <compare>
 #include <optional>
 
-#include "types/size.h"
+#include "nybble/size.h"
 
 namespace nybble::polynomial {
 

@@ -7,6 +7,8 @@
 #include <map>
 #include <mutex>
 
+#include "types/compare.h"
+
 namespace nybble::types {
 namespace {
 

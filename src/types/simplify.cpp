@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <numeric>
 
+#include "nybble/size.h"
 #include "types/bounds.h"
 #include "types/compare.h"
 #include "types/polynomial.h"
-#include "types/size.h"
 
 namespace nybble {
 namespace {

@@ -1,4 +1,4 @@
-#include "types/size.h"
+#include "nybble/size.h"
 
 #include <fmt/core.h>
 

@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
+#include "nybble/size.h"
 #include "types/compare.h"
 #include "types/polynomial.h"
-#include "types/size.h"
 
 namespace nybble {
 namespace {

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "types/compare.h"
 #include "types/relations.h"
 
 namespace nybble::types {

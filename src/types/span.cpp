@@ -1,4 +1,4 @@
-#include "types/span.h"
+#include "nybble/span.h"
 
 #include <fmt/core.h>
 

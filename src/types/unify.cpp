@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "nybble/solver.h"
+#include "types/compare.h"
 
 namespace nybble::types {
 

@@ -63,7 +63,6 @@ FAULTS = [
     ("if c: return x", "path-mismatch", "f32[n, 64] on one path and None on another"),
     ("for k in range(len(x)): y = ny.f64(y)\n    return y", "path-mismatch", "`y` is f32[32] on one path"),
     ("assert x.ndim == 1, f'got {x}'", "assertion", "got f32[n, 64]"),
-    ("return f(x, y, z, i, c, h)", "limit", "calls nest more than 64 deep"),
     ("return " + "(" * 5000 + "x" + ")" * 5000, "limit", "nested more than 200 deep"),
     ("return x" + " + x" * 5000, "limit", "nest more than 1000 deep"),
     ("return 10**100", "limit", "more than 128 bits"),
@@ -82,13 +81,27 @@ def test_faults_in_source(body, code, words):
     assert words in message
 
 
-def test_every_code_is_tested_and_documented():
-    root = Path(__file__).parents[2]
-    codes = set(re.findall(r'return "([a-z-]+)";', (root / "src/syntax/diagnostic.cpp").read_text()))
-    assert codes == {code for _, code, _ in FAULTS}
-    assert codes <= set(
-        re.findall(r"^\| `([a-z-]+)` ", (root / "docs/language.md").read_text(), re.MULTILINE)
-    )
+ROOT = Path(__file__).parents[2]
+INDEX = (ROOT / "docs/errors.md").read_text()
+EXAMPLES = re.findall(
+    r"^## `([a-z-]+)`\n(?:(?!^## ).)*?```python\n(.*?)\n# ([^\n]*)\n```", INDEX, re.MULTILINE | re.DOTALL
+)
+
+
+def test_every_code_is_in_the_index():
+    codes = set(re.findall(r'return "([a-z-]+)";', (ROOT / "src/syntax/diagnostic.cpp").read_text()))
+    assert codes == set(re.findall(r"^## `([a-z-]+)`", INDEX, re.MULTILINE))
+    # That example needs C++, and tests/cpp/api/data_test.cpp runs it.
+    assert codes - {"relation"} == {code for code, _, _ in EXAMPLES}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("code", "source", "words"), EXAMPLES, ids=[example[0] for example in EXAMPLES])
+def test_the_examples_of_the_index(code, source, words):
+    with pytest.raises((ny.CompileError, ny.CompileWarning)) as caught:
+        ny.compile("import nybble as ny\nfrom nybble import List, Option, f32, i32\n" + source)
+    assert re.findall(r"(?:error|warning)\[([a-z-]+)\]", str(caught.value)) == [code]
+    assert words in str(caught.value)
 
 
 def test_the_whole_message():

@@ -13,6 +13,7 @@ from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 from safetensors.numpy import save_file
 
 import nybble as ny
+from examples import tree_lstm
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -59,3 +60,16 @@ def test_awkward_weights_match_ml_dtypes(tmp_path):
     tensors = {"single": weights, "half": weights.astype(np.float16), "ids": np.ones((2, 2), np.int64)}
     save_file(tensors, tmp_path / "model.safetensors")
     assert "2 of 2 matrices match" in run_example("quantize_weights.py", tmp_path / "model.safetensors")
+
+
+def test_the_tree_lstm_matches_pytorch():
+    torch = pytest.importorskip("torch")
+
+    def in_tensors(node):
+        return torch.from_numpy(node[0]), [in_tensors(child) for child in node[1]]
+
+    generator = np.random.default_rng(0)
+    node, weights = tree_lstm.random_node(generator, 21, 40), tree_lstm.random_weights(generator, 40, 24)
+    expected = tree_lstm.in_torch(in_tensors(node), tree_lstm.Weights(*map(torch.from_numpy, weights)))
+    for ours, theirs in zip(tree_lstm.tree_lstm(tree_lstm.as_tree(node), weights), expected, strict=True):
+        np.testing.assert_allclose(ours, theirs.numpy(), atol=1e-5)

@@ -144,7 +144,7 @@ def test_captured_objects_that_kernels_cannot_use():
     line = inspect.getsourcelines(calls_python.__wrapped__)[1] + 2
     with pytest.raises(ny.CompileError, match=rf"(?s)test_kernels\.py:{line}:.*@ny\.kernel"):
         calls_python(X)
-    with pytest.raises(ny.CompileError, match="its own caller"):
+    with pytest.raises(ny.CallError, match="the recursion is too deep"):
         ping(X)
 
 

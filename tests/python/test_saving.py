@@ -7,6 +7,7 @@ import re
 import runpy
 import struct
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -85,6 +86,19 @@ def test_a_kernel_as_source():
 
     for again in (from_source(scale), ny.loads(ny.dumps(scale))):
         assert again.interpret(np.float32(-7)) == 15 + 147 + 35
+
+
+def test_generic_types_are_saved():
+    item, fold = ny.TypeVar("A", kind="type"), ny.List.foldl
+
+    @ny.kernel
+    def total(step: Callable[[item, item], item], start: item, xs: ny.List[item], x: ny.Unique[ny.f32["n"]]):
+        return fold(step, start, xs) + x
+
+    xs = ny.List.Cons(np.float32(2), ny.List.Nil())
+    for again in (from_source(total), ny.loads(ny.dumps(total))):
+        assert again.type == total.type
+        assert again.interpret(ny.add, np.float32(1), xs, np.ones(1, np.float32)) == 4
 
 
 def test_a_name_from_a_file_does_not_become_source():

@@ -59,7 +59,8 @@ class PlanMaker {
 
   /// A destination must stay untouched by a call that fails, so such a call writes to new memory.
   bool can_fail(const Node& node) const {
-    return node.is<graph::CheckSize, graph::Assert, graph::BindSize, graph::If, graph::Loop>() ||
+    return node.is<graph::CheckSize, graph::Assert, graph::BindSize, graph::If, graph::Loop,
+                   graph::Invoke>() ||
            can_fault(node);
   }
 
@@ -73,9 +74,12 @@ class PlanMaker {
 
   BufferId add_buffer(std::string name, DType dtype, Shape shape, Storage storage, size_t position = 0) {
     if (name.empty()) name = fmt::format("t{}", plan_.buffers.size());
-    if (shape.empty() && (storage == Storage::Heap || storage == Storage::Carrier)) storage = Storage::Slot;
+    if (shape.empty() && dtype != graph::object && (storage == Storage::Heap || storage == Storage::Carrier))
+      storage = Storage::Slot;
     return plan_.add_buffer({std::move(name), dtype, std::move(shape), storage, position});
   }
+
+  bool is_object(Value value) const { return values_.dtype(value) == graph::object; }
 
   BufferId row_major(BufferId buffer) {
     if (!plan_[buffer].strides) plan_[buffer].lay_out_row_major();
@@ -118,8 +122,8 @@ class PlanMaker {
     const std::optional<Layout>& layout = call_.destinations[position];
     const Shape shape = values_.shape(value);
     const CallTensor tensor{fmt::format("out{}", position), true, position};
-    const bool is_given =
-        may_use_destination && read_flag(planning_, tensor, plan::Input::Field::IsGiven, layout.has_value());
+    const bool is_given = may_use_destination && !is_object(value) &&
+                          read_flag(planning_, tensor, plan::Input::Field::IsGiven, layout.has_value());
     const BufferId buffer = add_buffer(tensor.name, values_.dtype(value), shape,
                                        is_given ? Storage::Given : Storage::Result, position);
     if (is_given) plan_[buffer].strides = read_strides(planning_, tensor, shape, layout.value());
@@ -159,7 +163,7 @@ class PlanMaker {
 
   /// The value in a counted, row-major buffer.
   BufferId counted(Value value) {
-    if (is_counted(value)) return values_.buffers.at(value);
+    if (is_object(value) || is_counted(value)) return values_.buffers.at(value);
     const BufferId copy = row_major(add_temporary(value));
     write(copy, value);
     return copy;
@@ -167,7 +171,9 @@ class PlanMaker {
 
   void finish_result(Value value, BufferId result) {
     if (values_.buffers.at(value) == result) return;
-    if (plan_[result].storage == Storage::Result && is_counted(value)) {
+    if (is_object(value)) {
+      add(plan::Assign{row_major(result), values_.buffers.at(value)});
+    } else if (plan_[result].storage == Storage::Result && is_counted(value)) {
       add(plan::Assign{row_major(result), values_.buffers.at(value)});
       add(plan::Unshare{result});
     } else {
@@ -210,6 +216,8 @@ class PlanMaker {
       add_branch(node, *branch);
     } else if (const auto* loop = std::get_if<graph::Loop>(&operation)) {
       add_loop(node, *loop);
+    } else if (node.is_indirect()) {
+      add_indirect(node);
     } else {
       return false;
     }
@@ -225,6 +233,7 @@ class PlanMaker {
                                   values_.shape(value), Storage::Table, plan_.tables.size() - 1));
     }
     if (const auto* update = std::get_if<graph::Update>(&operation)) return add_update(node, *update);
+    if (node.is<graph::Consume>()) return consume(node.operands[0], value);
 
     const BufferId buffer = home_of(value);
     if (const auto* reduce = std::get_if<graph::Reduce>(&operation)) {
@@ -375,7 +384,7 @@ class PlanMaker {
   }
 
   void send(Value value, const Carrier& carrier) {
-    if (function_.type(value).rank() == 0) {
+    if (function_.type(value).rank() == 0 && !is_object(value)) {
       write(carrier.buffer, value);
       return;
     }
@@ -429,6 +438,78 @@ class PlanMaker {
     for (size_t i = 0; i < carriers.size(); ++i) send(node.operands[i], carriers[i]);
     add(plan::While{carriers[0].buffer, add_region(loop.body, carriers)});
     for (size_t i = 0; i < node.results.size(); ++i) receive(node.results[i], carriers[i + 1]);
+  }
+
+  /// Only an argument that lies as a counted buffer would can become one. Any other is copied.
+  BufferId consume(Value parameter, Value value) {
+    const BufferId argument = values_.buffers.at(parameter);
+    const BufferId buffer = row_major(add_temporary(value));
+    const plan::Buffer& own = plan_[buffer];
+    bool fits = own.storage == Storage::Heap && own.dtype.bits() >= 8 && !own.dtype.is_bool();
+    for (size_t axis = 0; fits && axis < own.shape.size(); ++axis)
+      fits = own.shape[axis] == 1 || plan_[argument].strides.value()[axis] == own.strides.value()[axis];
+    fits ? add(plan::Adopt{buffer, argument}) : write(buffer, parameter);
+    return buffer;
+  }
+
+  std::vector<BufferId> fields_of(std::span<const Value> values) {
+    std::vector<BufferId> fields;
+    for (Value value : values) {
+      const BufferId buffer = values_.buffers.at(value);
+      fields.push_back(plan_[buffer].storage == Storage::Slot ? buffer : counted(value));
+    }
+    return fields;
+  }
+
+  /// Buffers for values that arrive from elsewhere, and the sizes that arrive with them.
+  std::vector<BufferId> add_arrivals(std::span<const Value> values, Storage storage, Shape& new_sizes) {
+    std::vector<BufferId> buffers;
+    for (Value value : values) {
+      buffers.push_back(values_.buffers[value] = row_major(add_temporary(value, storage)));
+      for (const Size& extent : values_.shape(value)) {
+        if (is_new_size(extent)) defined_sizes_.insert(new_sizes.emplace_back(extent).id());
+      }
+    }
+    return buffers;
+  }
+
+  std::vector<BufferId> send_all(std::span<const Value> values) {
+    std::vector<BufferId> carriers;
+    for (Value value : values)
+      send(value, {carriers.emplace_back(row_major(add_temporary(value, Storage::Carrier)))});
+    return carriers;
+  }
+
+  void add_routine(const graph::Routine& routine) {
+    plan::Routine step{routine.number, routine.name};
+    plan::Block* const outer = std::exchange(block_, &step.body);
+    step.parameters = add_arrivals(routine.body.parameters, Storage::Carrier, step.new_sizes);
+    for (size_t i = 0; i < step.parameters.size(); ++i)
+      receive(routine.body.parameters[i], {step.parameters[i]});
+    add_nodes(routine.body);
+    step.results = send_all(routine.body.results);
+    block_ = outer;
+    add(std::move(step));
+  }
+
+  void add_indirect(const Node& node) {
+    const graph::Operation& operation = node.operation;
+    if (const auto* routine = std::get_if<graph::Routine>(&operation)) return add_routine(*routine);
+    const std::vector<BufferId> operands =
+        node.is<graph::Invoke>() ? send_all(node.operands) : fields_of(node.operands);
+    Shape new_sizes;
+    const std::vector<BufferId> results = add_arrivals(node.results, Storage::Heap, new_sizes);
+    if (const auto* construct = std::get_if<graph::Construct>(&operation)) {
+      add(plan::Construct{results[0], construct->tag, construct->is_closure, operands});
+    } else if (const auto* invoke = std::get_if<graph::Invoke>(&operation)) {
+      add(plan::Invoke{invoke->routine, operands, results, new_sizes});
+    } else if (node.is<graph::ReadTag>()) {
+      add(plan::ReadTag{results[0], operands[0]});
+    } else if (node.is<graph::Open>()) {
+      add(plan::Open{operands[0], results, new_sizes});
+    } else {
+      add(plan::Overwrite{operands[0], {operands.begin() + 1, operands.end()}});
+    }
   }
 
   Planning& planning_;

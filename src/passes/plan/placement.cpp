@@ -88,7 +88,7 @@ class Placer {
             broadcasts(*reindex, function_.type(result).shape))
           facts.cost = 1;
         facts.depth += node.is<graph::Reshape>() ? reshape_depth : 1;
-        facts.in_memory = facts.depth > most_depth ||
+        facts.in_memory = facts.depth > most_depth || node.is_indirect() || node.is<graph::Consume>() ||
                           node.is<graph::Table, graph::Concatenate, graph::Update, graph::Pack, graph::Reduce,
                                   graph::Scan, graph::Contract, graph::If, graph::Loop>();
         if (facts.in_memory) facts.cost = facts.depth = 0;
@@ -192,7 +192,7 @@ class Placer {
 
   void decide(const graph::Region& region) {
     for (auto node = region.nodes.rbegin(); node != region.nodes.rend(); ++node) {
-      if (node->is<graph::If, graph::Loop, graph::Assert, graph::BindSize>()) {
+      if (node->is<graph::If, graph::Loop, graph::Assert, graph::BindSize>() || node->is_indirect()) {
         for (const graph::Region* inner : regions_of(*node)) {
           for (Value result : inner->results) require(result, true);
           decide(*inner);

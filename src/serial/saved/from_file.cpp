@@ -2,6 +2,7 @@
 // named.
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "api/known.h"
@@ -126,7 +127,9 @@ class Loader {
   static Known of(const Scalar& scalar) { return of(scalar.array); }
   static Known of(DTypeItem item) { return {item.element.dtype}; }
   static Known of(Ellipsis /*dots*/) { return {check::Ellipsis()}; }
-  static Known of(const TypeVariable& variable) { return {check::DTypeVariable{variable.name}}; }
+  static Known of(const TypeVariable& variable) {
+    return {check::DTypeVariable{variable.name, variable.kind}};
+  }
   static Known of(const Opaque& object) { return {check::Unusable{object.description}}; }
   Known of(const Items& items) { return {check::Tuple{known(items)}}; }
   Known of(const ClassName& name) { return {record_class(name.name)}; }
@@ -145,10 +148,34 @@ class Loader {
 
   static Known of(const LibraryName& library) {
     if (library.name == check::quantized_class()->name) return {check::quantized_class()};
-    check::Callable function =
-        library.name.starts_with('_') ? nullptr : check::library_function(library.name);
+    const bool is_private = library.name.starts_with('_') && !owner_and_member(library.name);
+    check::Callable function = is_private ? nullptr : check::library_function(library.name);
     if (!function) throw Error(fmt::format("this release has no function {}", serial::quote(library.name)));
     return {std::move(function)};
+  }
+
+  Known of(const Generic& generic) {
+    using Kind = check::Former::Kind;
+    const auto position = std::ranges::find(generic_names, generic.name) - generic_names;
+    check::Former former{static_cast<Kind>(static_cast<int>(Kind::Ref) + position)};
+    if (position == std::ssize(generic_names)) {
+      const std::optional<Known> own = check::library_class(generic.name);
+      const auto* of_library = own ? std::get_if<check::FormerPtr>(&own->value) : nullptr;
+      if (of_library == nullptr)
+        throw Error(fmt::format("this release has no type {}", serial::quote(generic.name)));
+      former = **of_library;
+    }
+    if (!generic.member.empty()) {
+      const auto all =
+          former.name ? std::span(former.data().constructors) : std::span<const types::Constructor>();
+      const auto found = std::ranges::find(all, generic.member, &types::Constructor::name);
+      if (found == all.end())
+        throw Error(fmt::format("{} has no constructor {}", generic.name, serial::quote(generic.member)));
+      former.kind = Kind::Constructor;
+      former.tag = found - all.begin();
+    }
+    if (!generic.arguments.empty()) former.arguments = known(generic.arguments);
+    return {std::make_shared<const check::Former>(std::move(former))};
   }
 
   Known of(const BlockFormat& format) {

@@ -142,9 +142,9 @@ void map_axes(Io& io, Items& axes) {
 using Form = decltype(Item::form);
 constexpr size_t first_map_form = 7;
 constexpr std::string_view form_keys[] = {
-    "float",  "complex",      "scalar",         "dtype",     "ellipsis", "type_var",
-    "tensor", "block_format", "quantized_type", "quantized", "record",   "array",
-    "class",  "module",       "function",       "library",   "import",   "opaque"};
+    "float",        "complex",        "scalar",    "dtype",  "ellipsis", "type_var", "tensor",
+    "block_format", "quantized_type", "quantized", "record", "array",    "class",    "module",
+    "function",     "library",        "import",    "opaque", "generic"};
 static_assert(first_map_form + std::size(form_keys) == std::variant_size_v<Form>);
 
 /// The keys of each form. `key` is its first.
@@ -163,6 +163,17 @@ struct FormKeys {
   void operator()(Named& named) const {
     io.required(key, named.name);
     if constexpr (requires { named.member; }) io.unless_empty("member", named.member);
+  }
+  void operator()(TypeVariable& variable) const {
+    io.required(key, variable.name);
+    if (io.has("kind")) variable.kind.emplace();
+    if (variable.kind) io.at("kind", [&] { map_kind(io, *variable.kind); });
+    if (variable.kind > types::Kind::Shape) io.fail("a type variable cannot have this kind");
+  }
+  void operator()(Generic& generic) const {
+    io.required(key, generic.name);
+    io.unless_empty("member", generic.member);
+    io.unless_empty("arguments", generic.arguments);
   }
   void operator()(NotFinite& number) const { io.required(key, number.value); }
   void operator()(Complex& number) const { io.required(key, number.parts); }
@@ -332,6 +343,13 @@ void mapping(Io& io, File& file) {
   }
   bool is_whole = true;
   io.required("end", is_whole);
+}
+
+std::optional<std::string> owner_and_member(const std::string& name) {
+  const size_t end = name.find('_', 1);
+  if (!name.starts_with('_') || end == std::string::npos || name[1] < 'A' || name[1] > 'Z')
+    return std::nullopt;
+  return name.substr(1, end - 1) + "." + name.substr(end + 1);
 }
 
 std::string unique_name(const std::string& wanted, std::map<std::string, int>& counts) {

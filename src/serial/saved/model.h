@@ -58,7 +58,16 @@ struct DTypeItem {
 struct Ellipsis {};
 struct TypeVariable {
   std::string name;
+  std::optional<types::Kind> kind{};
 };
+/// One of `generic_names` or a data type of the library's; with a constructor, or with type arguments.
+struct Generic {
+  std::string name;
+  std::string member;
+  Items arguments;
+};
+/// In the order of `check::Former::Kind`, from `Ref`.
+constexpr std::string_view generic_names[] = {"Ref", "Callable", "ForAll", "Unique"};
 struct TensorType {
   ItemPtr element;
   Items axes;
@@ -112,7 +121,7 @@ struct Item {
   std::variant<std::monostate, bool, int64_t, uint64_t, double, std::string, Items, NotFinite, Complex,
                Scalar, DTypeItem, Ellipsis, TypeVariable, TensorType, BlockFormat, QuantizedType,
                QuantizedTensor, Record, ArrayName, ClassName, ModuleName, FunctionName, LibraryName, Import,
-               Opaque>
+               Opaque, Generic>
       form;
   std::string place{};  // In the file that it was read from, if it is a map.
 };
@@ -160,6 +169,7 @@ struct File {
 
 void mapping(serial::Io& io, File& file);
 void mapping(serial::Io& io, Element& element);
+void map_kind(serial::Io& io, types::Kind& kind);
 /// The keys of a file that holds a type.
 void map_type_file(serial::Io& io, std::optional<Type>& type);
 
@@ -167,6 +177,9 @@ void map_type_file(serial::Io& io, std::optional<Type>& type);
 File to_file(const Saved& object);
 Saved from_file(const File& file);
 std::string to_source(const File& file);
+
+/// "List.map" for the library's `_List_map`, and empty for its other names.
+std::optional<std::string> owner_and_member(const std::string& name);
 
 /// `wanted`, or if that is taken `wanted_2`, and so on. `counts` keeps what is taken.
 std::string unique_name(const std::string& wanted, std::map<std::string, int>& counts);

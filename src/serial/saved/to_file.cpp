@@ -88,7 +88,7 @@ class Saver {
   static Item of(const std::string& text, const std::string& /*name*/) { return {text}; }
   static Item of(DType dtype, const std::string& /*name*/) { return {DTypeItem{{dtype}}}; }
   static Item of(const check::DTypeVariable& variable, const std::string& /*name*/) {
-    return {TypeVariable{variable.name}};
+    return {TypeVariable{variable.name, variable.kind}};
   }
   static Item of(const check::Import& import, const std::string& /*name*/) { return {Import{import.module}}; }
   static Item of(const check::Unusable& object, const std::string& /*name*/) {
@@ -103,6 +103,23 @@ class Saver {
   static Item of(check::Integer number, const std::string& name) {
     if (number < INT64_MIN || number > UINT64_MAX) refuse(name, "the integer does not fit in 64 bits");
     return number < 0 ? Item{static_cast<int64_t>(number)} : Item{static_cast<uint64_t>(number)};
+  }
+
+  Item of(const check::FormerPtr& former, const std::string& name) {
+    using Kind = check::Former::Kind;
+    Generic generic;
+    if (former->kind >= Kind::Ref && former->kind <= Kind::Unique) {
+      generic.name = generic_names[static_cast<size_t>(former->kind) - static_cast<size_t>(Kind::Ref)];
+    } else {
+      generic.name = former->name ? former->name->to_string() : "Data";
+      const std::optional<Known> own = check::library_class(generic.name);
+      const auto* of_library = own ? std::get_if<check::FormerPtr>(&own->value) : nullptr;
+      if (of_library == nullptr || (*of_library)->name != former->name)
+        refuse(name, "a data class is saved as source; define it and its kernels with ny.compile");
+      if (former->kind == Kind::Constructor) generic.member = former->constructor().name;
+    }
+    if (former->arguments) generic.arguments = items(*former->arguments, name);
+    return {std::move(generic)};
   }
 
   Item of(const check::Annotation& type, const std::string& name) {

@@ -228,7 +228,9 @@ class Writer {
   std::string of(const Scalar& scalar) const { return of(scalar.array); }
   std::string of(DTypeItem item) const { return of(item.element.dtype); }
   std::string of(const FunctionName& name) const { return functions_.at(name.name); }
-  std::string of(const LibraryName& library) const { return fmt::format("{}.{}", ny_, library.name); }
+  std::string of(const LibraryName& library) const {
+    return fmt::format("{}.{}", ny_, owner_and_member(library.name).value_or(library.name));
+  }
   std::string of(const Import& module) { return import(module.module, module.module); }
   std::string of(const ClassName& name) { return class_named(name.name); }
   std::string of(const Record& record) {
@@ -236,7 +238,24 @@ class Writer {
   }
 
   std::string of(const TypeVariable& variable) {
-    return constant(variable.name, fmt::format("{}.TypeVar({})", ny_, string_literal(variable.name)));
+    constexpr std::string_view kinds[] = {"type", "size", "dtype", "shape"};
+    const std::string kind =
+        variable.kind ? fmt::format(R"(, "{}")", kinds[static_cast<size_t>(*variable.kind)]) : "";
+    return constant(variable.name, fmt::format("{}.TypeVar({}{})", ny_, string_literal(variable.name), kind));
+  }
+
+  std::string of(const Generic& generic) {
+    const bool is_callable = generic.name == "Callable";
+    std::string text =
+        fmt::format("{}.{}", is_callable ? import("typing", "typing") : ny_, identifier(generic.name));
+    if (!generic.arguments.empty()) {
+      std::vector<std::string> texts;
+      for (const Item& argument : generic.arguments) texts.push_back(annotation(argument));
+      if (is_callable && !texts.empty() && texts[0].starts_with("tuple["))
+        texts[0] = texts[0] == "tuple[()]" ? "[]" : texts[0].substr(5);
+      text += fmt::format("[{}]", fmt::join(texts, ", "));
+    }
+    return generic.member.empty() ? text : text + "." + identifier(generic.member);
   }
 
   std::string of(const ArrayName& name) const {

@@ -322,7 +322,7 @@ Compound empty_compound(size_t index) {
                           Relation{},
                           Fact{},
                           Alias{"", {}, stand_in},
-                          Data{stand_in, {}, {}}};
+                          types::Data{stand_in, {}, {}}};
   return all[index];
 }
 
@@ -377,15 +377,7 @@ void map_type(Io& io, MaybeType& type) {
 
 void map_variable(Io& io, const std::string& key, Variable& variable) {
   io.flow();
-  io.at("kind", [&] {
-    io.enumeration(variable.kind, {{"type", Kind::Type},
-                                   {"size", Kind::ShapeVar},
-                                   {"dtype", Kind::BaseType},
-                                   {"axes", Kind::Shape},
-                                   {"constraint", Kind::Constraint},
-                                   {"data_name", Kind::AdtHandle},
-                                   {"data_definition", Kind::TypeData}});
-  });
+  io.at("kind", [&] { map_kind(io, variable.kind); });
   io.optional("hole", variable.is_hole);
   if (!variable.is_hole) io.optional("name", variable.name, key);
   io.optional("signed", variable.is_signed);
@@ -432,6 +424,16 @@ void map_data_types(Io& io, Tables& tables) {
 }
 
 }  // namespace
+
+void map_kind(Io& io, Kind& kind) {
+  io.enumeration(kind, {{"type", Kind::Type},
+                        {"size", Kind::ShapeVar},
+                        {"dtype", Kind::BaseType},
+                        {"axes", Kind::Shape},
+                        {"constraint", Kind::Constraint},
+                        {"data_name", Kind::AdtHandle},
+                        {"data_definition", Kind::TypeData}});
+}
 
 void map_type_file(Io& io, MaybeType& type) {
   Tables tables = io.is_writing() ? Collector(*type).tables : Tables();

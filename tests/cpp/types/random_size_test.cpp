@@ -4,8 +4,8 @@
 #include <cmath>
 #include <random>
 
+#include "nybble/size.h"
 #include "types/compare.h"
-#include "types/size.h"
 
 namespace nybble {
 namespace {

@@ -1,10 +1,10 @@
-#include "types/size.h"
+#include "nybble/size.h"
 
 #include <gtest/gtest.h>
 
 #include "nybble/error.h"
+#include "nybble/span.h"
 #include "types/compare.h"
-#include "types/span.h"
 
 namespace nybble {
 

@@ -2,7 +2,7 @@
 //
 // A `Size` is an immutable polynomial in normal form over atoms: variables, floor divisions, minima and
 // maxima. `a % b` is kept as `a - b * (a // b)`, so `(i // n) * n + i % n` is `i` with no rule of its own.
-// Equal normal forms mean equal values; `compare.h` decides more.
+// Equal normal forms mean equal values; the checker's prover decides more.
 #pragma once
 
 #include <compare>
@@ -14,6 +14,8 @@
 #include <span>
 #include <string>
 #include <vector>
+
+#include "nybble/export.h"
 
 namespace nybble {
 
@@ -36,7 +38,7 @@ struct Interval {
 };
 
 /// Arithmetic throws `CompileError` if a coefficient overflows or the terms pass a cap.
-class Size {
+class NYBBLE_API Size {
  public:
   Size(int64_t constant = 0);  // NOLINT(google-explicit-constructor): sizes mix freely with numbers.
   explicit Size(AtomPtr atom);
@@ -72,13 +74,13 @@ class Size {
   std::string to_string() const;
   size_t hash() const;
 
-  friend Size operator+(const Size& a, const Size& b);
-  friend Size operator-(const Size& a, const Size& b);
-  friend Size operator-(const Size& a);
-  friend Size operator*(const Size& a, const Size& b);
+  friend NYBBLE_API Size operator+(const Size& a, const Size& b);
+  friend NYBBLE_API Size operator-(const Size& a, const Size& b);
+  friend NYBBLE_API Size operator-(const Size& a);
+  friend NYBBLE_API Size operator*(const Size& a, const Size& b);
   /// On normal forms. The order is arbitrary but total, for use as a key.
-  friend bool operator==(const Size& a, const Size& b);
-  friend std::strong_ordering operator<=>(const Size& a, const Size& b);
+  friend NYBBLE_API bool operator==(const Size& a, const Size& b);
+  friend NYBBLE_API std::strong_ordering operator<=>(const Size& a, const Size& b);
 
  private:
   std::shared_ptr<const std::vector<Term>> terms_;  // Null for zero.
@@ -86,13 +88,13 @@ class Size {
 
 /// Python's `//` and `%`. A symbolic divisor is never negative. Dividing by zero gives 0, but only for what
 /// is left after simplifying: `(m * n + k) // n` is `m + k // n` whatever `n` is.
-Size floor_div(const Size& a, const Size& b);
-Size floor_mod(const Size& a, const Size& b);
-Size ceil_div(const Size& a, const Size& b);
-Size min(const Size& a, const Size& b);
-Size max(const Size& a, const Size& b);
+NYBBLE_API Size floor_div(const Size& a, const Size& b);
+NYBBLE_API Size floor_mod(const Size& a, const Size& b);
+NYBBLE_API Size ceil_div(const Size& a, const Size& b);
+NYBBLE_API Size min(const Size& a, const Size& b);
+NYBBLE_API Size max(const Size& a, const Size& b);
 /// The quotient, if the polynomial `b` divides `a` with nothing left.
-std::optional<Size> exact_div(const Size& a, const Size& b);
+NYBBLE_API std::optional<Size> exact_div(const Size& a, const Size& b);
 
 struct Atom {
   enum class Kind : uint8_t { Variable, FloorDiv, Min, Max };
@@ -117,11 +119,29 @@ struct Atom {
 /// What an atom that is not a variable gives for these values of its sides.
 int64_t atom_value(Atom::Kind kind, int64_t left, int64_t right);
 
+/// `size == 0`, `size != 0` or `size >= 0`.
+struct NYBBLE_API SizeFact {
+  enum class Relation : uint8_t { Zero, NotZero, NotNegative };
+  Size size;
+  Relation relation;
+
+  static SizeFact equal(const Size& a, const Size& b) { return {a - b, Relation::Zero}; }
+  static SizeFact differ(const Size& a, const Size& b) { return {a - b, Relation::NotZero}; }
+  static SizeFact at_most(const Size& a, const Size& b) { return {b - a, Relation::NotNegative}; }
+  static SizeFact less(const Size& a, const Size& b) { return at_most(a + 1, b); }
+
+  /// Whether the fact is true when `size` has this value.
+  bool holds_for(int64_t value) const;
+  /// As a user would write it: `k % 32 == 0`, `n >= 1`.
+  std::string to_string() const;
+  bool operator==(const SizeFact&) const = default;
+};
+
 using Shape = std::vector<Size>;
 using SizeValues = std::map<VariableId, int64_t>;
 using Substitution = std::map<VariableId, Size>;
 
-Size element_count(std::span<const Size> shape);
+NYBBLE_API Size element_count(std::span<const Size> shape);
 Shape substitute(std::span<const Size> sizes, const Substitution& values);
 /// Gives each of the variables the index at its place.
 Substitution bind_axes(const Shape& variables, const Shape& index);

@@ -4,6 +4,8 @@
 #include <memory>
 #include <string>
 
+#include "nybble/export.h"
+
 namespace nybble {
 
 struct SourceFile {
@@ -13,7 +15,7 @@ struct SourceFile {
 };
 
 /// A range of bytes in a source file.
-struct Span {
+struct NYBBLE_API Span {
   std::shared_ptr<const SourceFile> file;
   uint32_t begin = 0;
   uint32_t end = 0;
