@@ -3,7 +3,9 @@
 The recursion, the list of children and the cell are all one native call.
 """
 
-from typing import NamedTuple
+# Kernels' annotations are not Python's types.
+# mypy: disable-error-code="no-untyped-def, name-defined, valid-type, assignment"
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,7 +41,7 @@ def tree_lstm(tree: Tree[f32["d"]], weights: Weights):
     return ny.sigmoid(out) * ny.tanh(cell), cell
 
 
-def in_torch(node, weights):
+def in_torch(node: Any, weights: Any) -> Any:
     """The same in PyTorch, on a pair of a vector and a list of such pairs."""
     import torch
 
@@ -57,19 +59,19 @@ def in_torch(node, weights):
     return torch.sigmoid(out) * torch.tanh(cell), cell
 
 
-def random_weights(generator, inputs=300, size=150):
+def random_weights(generator: np.random.Generator, inputs: int = 300, size: int = 150) -> Weights:
     shapes = [(4 * size, inputs), (3 * size, size), (size, size), (4 * size,)]
     return Weights(*[generator.standard_normal(shape, np.float32) / 16 for shape in shapes])
 
 
-def random_node(generator, count, inputs=300):
+def random_node(generator: np.random.Generator, count: int, inputs: int = 300) -> Any:
     """A tree of `count` nodes, each with up to two children."""
     left = int(generator.integers(count))
     children = [random_node(generator, size, inputs) for size in (left, count - 1 - left) if size > 0]
     return generator.standard_normal(inputs, np.float32), children
 
 
-def as_tree(node):
+def as_tree(node: Any) -> Any:
     children = List.Nil()
     for child in reversed(node[1]):
         children = List.Cons(as_tree(child), children)

@@ -64,8 +64,8 @@ def _substituted(annotation: Any, values: dict[TypeVar, Any]) -> Any:
     if not parts:
         return annotation
     return (
-        tuple[parts] if annotation.__origin__ is tuple else annotation.__origin__[list(parts[:-1]), parts[-1]]
-    )  # type: ignore[valid-type]
+        tuple[parts] if annotation.__origin__ is tuple else annotation.__origin__[list(parts[:-1]), parts[-1]]  # type: ignore[valid-type]
+    )
 
 
 class Generic:
