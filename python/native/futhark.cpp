@@ -30,7 +30,8 @@ class DatumImporter {
  public:
   Datum convert(nb::handle object, int depth = 0) {
     if (depth > Manifest::max_type_depth) throw CallError("the value nests too deeply");
-    if (from_numpy(object, false)) return tensors_.convert(object, true);
+    if (nb::isinstance<HostQuantized>(object) || from_numpy(object, false))
+      return tensors_.convert(object, true);
     if (nb::isinstance<HostHandle>(object)) {
       const auto& host = nb::cast<const HostHandle&>(object);
       handle_framework_ = host.framework;

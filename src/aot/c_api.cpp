@@ -81,7 +81,13 @@ class TypeFunctions {
       : interface_(interface), type_(type), handle_(handle_of(type)), functions_(functions) {}
 
   void add_all() {
-    type_.kind == Kind::Array ? add_array() : add_opaque();
+    if (type_.kind == Kind::Array) {
+      add_array();
+    } else {
+      type_.kind == Kind::Record ? add_record() : add_constructors();
+      add("int", {"store"}, self() + ", void **p, size_t *n", "store", "obj, p, n");
+      add(handle_, {"restore"}, ", const void *p", "restore", "p");
+    }
     add("int", {"free"}, fmt::format(", {}value", handle_), "release", "value");
   }
 
@@ -118,8 +124,26 @@ class TypeFunctions {
         "arr, out, " + index.array("int64_t"));
   }
 
-  void add_opaque() {
-    const std::string self = fmt::format(", const {}obj", handle_);
+  std::string self() const { return fmt::format(", const {}obj", handle_); }
+
+  void add_constructors() {
+    add("int", {"variant"}, self(), "variant", "obj");
+    for (const CField& constructor : type_.fields) {
+      List inputs;
+      List outputs;
+      for (const CField& field : constructor.type->fields) {
+        add_input(inputs, *field.type, "f_" + field.name);
+        add_output(outputs, *field.type, "f_" + field.name);
+      }
+      const ptrdiff_t tag = &constructor - type_.fields.data();
+      add("int", {"new", constructor.name}, fmt::format(", {}*out{}", handle_, inputs.parameters),
+          "construct", fmt::format("{}, out, {}", tag, inputs.array("const void *")));
+      add("int", {"destruct", constructor.name}, outputs.parameters + self(), "destruct",
+          fmt::format("{}, {}, obj", tag, outputs.array("void *")));
+    }
+  }
+
+  void add_record() {
     List fields;
     for (const CField& field : type_.fields) add_input(fields, *field.type, "f_" + field.name);
     add("int", {"new"}, fmt::format(", {}*out{}", handle_, fields.parameters), "record_new",
@@ -127,11 +151,9 @@ class TypeFunctions {
     for (const CField& field : type_.fields) {
       List out;
       add_output(out, *field.type, "out");
-      add("int", {"project", field.name}, out.parameters + self, "project",
+      add("int", {"project", field.name}, out.parameters + self(), "project",
           fmt::format("obj, {}, out", &field - type_.fields.data()));
     }
-    add("int", {"store"}, self + ", void **p, size_t *n", "store", "obj, p, n");
-    add(handle_, {"restore"}, ", const void *p", "restore", "p");
   }
 
   const Interface& interface_;
@@ -177,9 +199,13 @@ CFunction dlpack_entry(const CEntry& entry) {
         const std::string shape =
             operand.shape.empty() ? "" : fmt::format("[{}]", fmt::join(operand.shape, ", "));
         legend += fmt::format("\n  {}{}: {}{}{}", name, operand.name == name ? "" : " is " + operand.name,
-                              leaf.is_shape ? "" : leaf.dtype.name(), shape,
-                              operand.is_consumed ? ", which may be overwritten" : "");
-        if (leaf.rank == 0) {
+                              leaf.is_shape          ? ""
+                              : leaf.data != nullptr ? leaf.data->key
+                                                     : std::string(leaf.dtype.name()),
+                              shape, operand.is_consumed ? ", which may be overwritten" : "");
+        if (leaf.data != nullptr) {
+          is_output ? add_output(list, *leaf.data, name) : add_input(list, *leaf.data, name);
+        } else if (leaf.rank == 0) {
           list.add(scalar_of(leaf) + (is_output ? " *" : ""), name, !is_output);
         } else {
           list.add(leaf.is_shape ? "const int64_t *" : is_output ? "DLTensor *" : "const DLTensor *", name);
@@ -233,7 +259,7 @@ std::string table_of(const CEntry& entry) { return "nybble_table_" + entry.signa
 std::vector<CFunction> futhark_functions(const Interface& interface) {
   std::vector<CFunction> functions = fixed_functions();
   for (const CType& type : interface.types) {
-    if (type.kind == Kind::Scalar) continue;
+    if (!type.has_handle()) continue;
     const size_t first = functions.size();
     TypeFunctions(interface, type, functions).add_all();
     functions[first].comment = type.key;
@@ -263,7 +289,7 @@ std::vector<CFunction> dlpack_functions(const Interface& interface) {
 std::string futhark_header(const Interface& interface, const std::string& stem) {
   std::string types = "struct @_context_config;\nstruct @_context;\n";
   for (const CType& type : interface.types) {
-    if (type.kind != Kind::Scalar) types += fmt::format("struct @_{};\n", type.name);
+    if (type.has_handle()) types += fmt::format("struct @_{};\n", type.name);
   }
   return header(
       interface, stem + ".h",

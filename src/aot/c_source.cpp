@@ -9,6 +9,7 @@
 #include "aot/runtime_files.h"
 #include "aot/variants.h"
 #include "futhark/text.h"
+#include "runtime/object.h"
 
 namespace nybble::aot {
 namespace {
@@ -39,6 +40,8 @@ typedef void DLTensor;
 
 )",
                         futhark_header(interface_, stem), options_.target, tables_header(), runtime);
+    for (const CType& type : interface_.types)
+      text_ += fmt::format("static const struct nybble_type {};\n", table_of(type));
     for (const CType& type : interface_.types) write_table(type);
     for (const CEntry& entry : interface_.entries) write_table(entry);
     text_ += '\n';
@@ -65,22 +68,29 @@ typedef void DLTensor;
   }
 
   void write_table(const CType& type) {
+    std::vector<runtime::FieldShape> shapes;
+    for (const Leaf& leaf : type.leaves) shapes.push_back({leaf.data != nullptr, leaf.rank});
+    const runtime::ObjectLayout layout(shapes);
     Rows leaves;
     for (const Leaf& leaf : type.leaves) {
       const DType storage = futhark::storage_of(leaf.dtype);
-      std::vector<int64_t> extents(leaf.is_shape ? leaf.rank : 0, -1);
+      std::vector<int64_t> extents = leaf.is_shape ? std::vector<int64_t>(leaf.rank, -1) : leaf.extents;
       if (leaf.is_shape) extents.back() = 0;
-      leaves.push_back(fmt::format(R"({{"{:>4}", {}, {}, {}, NULL}})", storage.name(), storage.bytes(),
-                                   leaf.rank, array("int64_t", extents)));
+      const auto [word, extents_word] = layout.places[leaves.size()];
+      leaves.push_back(fmt::format(R"({{"{:>4}", {}, {}, {}, {}, {}, {}}})", storage.name(), storage.bytes(),
+                                   leaf.rank, array("int64_t", extents),
+                                   leaf.data != nullptr ? "&" + table_of(*leaf.data) : "NULL", word,
+                                   extents_word));
     }
     Rows fields;
     for (const CField& field : type.fields)
       fields.push_back(fmt::format("{{&{}, {}, {}}}", table_of(*field.type), field.first_leaf, field.axis));
     const std::string leaf_array = array("struct nybble_leaf", leaves);
     const std::string field_array = array("struct nybble_field", fields);
-    text_ += fmt::format("static const struct nybble_type {} = {{{}, {}, {}, {}, {}, {}}};\n", table_of(type),
-                         static_cast<int>(type.kind), c_string(type.key), leaves.size(), leaf_array,
-                         fields.size(), field_array);
+    text_ += fmt::format("static const struct nybble_type {} = {{{}, {}, {}, {}, {}, {}, {}, {}, {}}};\n",
+                         table_of(type), static_cast<int>(type.kind),
+                         c_string(type.key.empty() ? type.notes.name : type.key), leaves.size(), leaf_array,
+                         fields.size(), field_array, layout.objects, layout.buffers, layout.words);
   }
 
   /// `code` is null for the inputs.
@@ -98,7 +108,7 @@ typedef void DLTensor;
                                        c_string(operand.name), c_string(dtype.name()),
                                        dtype.row()->dlpack_code, dtype.bits(), operand.leaf.is_shape,
                                        operand.is_consumed, operand.slot, operand.constant,
-                                       formulas ? array("int64_t", *formulas) : "NULL"));
+                                       array("int64_t", formulas.value_or(operand.companions))));
       }
     }
     const std::string type_array = array("const struct nybble_type *", types);

@@ -73,6 +73,7 @@ std::vector<std::string> shape_text(const graph::Function& function, size_t resu
 }
 
 std::optional<std::vector<int64_t>> shape_formulas(const graph::Function& function, size_t result) {
+  if (function.type(function.body.results[result]).dtype == graph::object) return std::nullopt;
   Writer writer(function);
   for (const Size& size : in_extents(function, result)) writer.write(size);
   return writer.is_known ? std::optional(std::move(writer.words)) : std::nullopt;

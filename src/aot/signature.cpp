@@ -21,7 +21,8 @@ constexpr int64_t stand_in_size = int64_t{1} << 20;
 /// What a caller would have to settle. Empty if the type says it all.
 std::string_view what_is_open(const Declared& type) {
   if (type.kind == Declared::Kind::Anything) return "has no full annotation";
-  if (type.kind >= Declared::Kind::Data) return "is a data value or a function, for which C has no type";
+  if (type.kind == Declared::Kind::Variable) return "may have any type";
+  if (type.kind > Declared::Kind::Data) return "holds a function or a reference";
   if (!type.dtype_variable.empty()) return "may have any dtype";
   if (std::ranges::count(type.axes, DeclaredAxis::Kind::Run, &DeclaredAxis::kind) > 0)
     return "may have any rank";
@@ -49,7 +50,8 @@ std::vector<Parameter> declared_parameters(const check::Definition& definition) 
 }
 
 bool has_unknown_axis(const Slot& slot) {
-  return std::ranges::count(slot.type.axes, DeclaredAxis::Kind::Any, &DeclaredAxis::kind) > 0;
+  return !slot.is_inside_data &&
+         std::ranges::count(slot.type.axes, DeclaredAxis::Kind::Any, &DeclaredAxis::kind) > 0;
 }
 
 }  // namespace
@@ -72,6 +74,8 @@ Signature::Signature(const check::Callable& function)
   if (std::ranges::none_of(slots, has_unknown_axis)) return;
   check::prune(checked.function);
   general = std::make_shared<const graph::Function>(std::move(checked.function));
+  // A call that has overwritten an argument cannot be tried again.
+  if (!instance.consumed_leaves.empty()) instance.function = general;
 }
 
 void Signature::add_slots(const Declared& type, const check::Known& stand_in, bool is_quantized) {
@@ -82,11 +86,26 @@ void Signature::add_slots(const Declared& type, const check::Known& stand_in, bo
     }
     return;
   }
+  if (type.kind == Declared::Kind::Data) {
+    slots.push_back({type, false});
+    return add_inner_slots(type);
+  }
   const auto& value = stand_in.value;
   if (type.kind != Declared::Kind::Constant || std::holds_alternative<check::Integer>(value) ||
       std::holds_alternative<bool>(value) || std::holds_alternative<double>(value)) {
     slots.push_back({type, is_quantized});
   }
+}
+
+void Signature::add_inner_slots(const Declared& type) {
+  for (const auto& [kind, text] : type.axes) {
+    if (kind == DeclaredAxis::Kind::Formula && text.find_first_not_of("0123456789") != std::string::npos)
+      throw Unexportable(
+          fmt::format("the size `{}` is inside a data type; write a number there, or None", text));
+  }
+  if (!type.axes.empty())
+    slots.push_back({{.kind = Declared::Kind::Tensor, .dtype = u8, .axes = type.axes}, false, true});
+  for (const Declared& item : type.items) add_inner_slots(item);
 }
 
 std::vector<std::vector<int64_t>> Signature::shapes_for(

@@ -26,8 +26,9 @@ struct Parameter {
 
 /// One of the graph's parameters.
 struct Slot {
-  check::Declared type;  // A tensor, a number or a constant.
-  bool is_quantized;     // Whether it is part of a `Quantized`.
+  check::Declared type;         // A tensor, a number or a constant.
+  bool is_quantized;            // Whether it is part of a `Quantized`.
+  bool is_inside_data = false;  // Then it has no elements, and gives the sizes in a data value's type.
 };
 
 class Signature {
@@ -51,6 +52,8 @@ class Signature {
 
  private:
   void add_slots(const check::Declared& type, const check::Known& stand_in, bool is_quantized);
+
+  void add_inner_slots(const check::Declared& type);
 
   std::shared_ptr<check::Assumptions> assumptions_ = std::make_shared<check::Assumptions>();
 };

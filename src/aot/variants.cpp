@@ -141,9 +141,9 @@ class TierCompiler {
       call.arguments.back().packed =
           example.is_packed && dtype.bits() < 8 && !call.arguments.back().shape.empty();
     }
-    for (size_t result = 0; result < code_.formulas.size(); ++result) {
+    for (const auto& formulas : code_.formulas) {
       std::optional<Layout>& destination = call.destinations.emplace_back();
-      if (code_.formulas[result]) destination = row_major(result_shape(*code_.formulas[result], call));
+      if (formulas) destination = row_major(result_shape(*formulas, call));
     }
     return call;
   }

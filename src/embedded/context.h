@@ -20,7 +20,7 @@ enum Code : int { success = 0, program_error = 2, out_of_memory = 3 };
 
 /// One leaf of a value. All zeros is empty.
 struct Cell {
-  enum class Hold : uint8_t { Borrowed, Buffer };
+  enum class Hold : uint8_t { Borrowed, Buffer, Object };
 
   void* data;  // Row-major. Null for a scalar.
   Hold hold;
@@ -44,7 +44,7 @@ class Scoped {
       if constexpr (requires { item.shared(); }) item.release();
       item.~T();
     }
-    std::free(items_);
+    std::free(static_cast<void*>(items_));
   }
 
   explicit operator bool() const { return items_ != nullptr; }
@@ -109,6 +109,8 @@ Code check_shape(Context& context, const nybble_leaf& leaf, const int64_t* shape
 Code fill(Context& context, const nybble_leaf& leaf, Cell& cell, const void* data);
 /// Fills the type's empty cells from what the user passed.
 Code take_input(Context& context, const nybble_type& type, const void* input, Cell* cells);
+/// Likewise from each of a record's fields.
+Code take_fields(Context& context, const nybble_type& record, const void* const* fields, Cell* cells);
 /// Writes a value of each type, made of the cells in turn; or, if it fails, none.
 Code give_outputs(Context& context, std::span<const nybble_type* const> types, const Cell* cells,
                   void* const* outputs);
@@ -121,6 +123,19 @@ int array_index(void* context, const nybble_type* type, const void* array, void*
 int release(void* context, const nybble_type* type, void* value);
 int record_new(void* context, const nybble_type* type, void* out, const void* const* fields);
 int project(void* context, const nybble_type* type, const void* record, int field, void* out);
+
+// data.cpp
+
+const nybble_type& payload_of(const nybble_type& type, const Cell& value);
+/// Gives an empty cell an object whose fields are yet to be set.
+Code make_object(Context& context, const nybble_type& type, int64_t tag, Cell& value);
+/// Without a count of its own.
+Cell field_of(const Cell& value, const nybble_leaf& leaf);
+void set_field(const Cell& value, const nybble_leaf& leaf, const Cell& field);
+
+int construct(void* context, const nybble_type* type, int tag, void* out, const void* const* fields);
+int variant(void* context, const nybble_type* type, const void* value);
+int destruct(void* context, const nybble_type* type, int tag, void* const* outputs, const void* value);
 
 // stored.cpp
 

@@ -111,6 +111,7 @@ class DlpackCall {
   Code take(int position, const nybble_leaf& leaf, const nybble_operand& operand, const void* input) {
     Cell& cell = call_.inputs[position];
     if (input == nullptr) return refuse_null(operand);
+    if (leaf.data != nullptr) return take_input(call_.context, *leaf.data, input, &cell);
     if (operand.is_shape != 0) {
       std::copy_n(static_cast<const int64_t*>(input), leaf.rank - 1, cell.shape);
       return check_shape(call_.context, leaf, cell.shape);
@@ -166,7 +167,8 @@ class DlpackCall {
     });
   }
 
-  static Code give(Cell& output, const nybble_leaf& leaf, const nybble_operand& operand, const View& place) {
+  Code give(Cell& output, const nybble_leaf& leaf, const nybble_operand& operand, const View& place) const {
+    if (leaf.data != nullptr) return give_outputs(call_.context, {&leaf.data, 1}, &output, &place.data);
     if (operand.is_shape != 0 || (output.data == place.data && !place.packed && is_row_major(place)))
       return success;
     View result{};

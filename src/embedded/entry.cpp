@@ -76,6 +76,10 @@ Call::Call(Context& context, const nybble_entry& entry)
 void Call::describe_inputs() {
   for_each_leaf(entry.inputs, [&](int position, const nybble_leaf& leaf, const nybble_operand& operand) {
     Cell& input = inputs[position];
+    View* sizes = &arguments[operand.slot];
+    sizes->is_object = leaf.data != nullptr;
+    for (const int64_t* rank = operand.formulas; rank != nullptr && *rank > 0; rank += 1 + *rank)
+      describe(*++sizes, nullptr, static_cast<int>(*rank), rank + 1);
     if (View& view = arguments[operand.slot]; view.data == nullptr)
       describe(view, input.data != nullptr ? input.data : &input.scalar, leaf.rank, input.shape);
     return success;
@@ -120,10 +124,13 @@ Code Call::run() {
   });
   if (code != success) return code;
   if (const Code outcome = run_variants()) return outcome;
-  return for_each_leaf(entry.outputs,
-                       [&](int position, const nybble_leaf& leaf, const nybble_operand& operand) {
-                         return collect(outputs[position], leaf, operand);
-                       });
+  // Every result gets an owner, even after one has failed.
+  Code worst = success;
+  for_each_leaf(entry.outputs, [&](int position, const nybble_leaf& leaf, const nybble_operand& operand) {
+    worst = std::max(worst, collect(outputs[position], leaf, operand));
+    return success;
+  });
+  return worst;
 }
 
 Code Call::run_variants() {
@@ -156,6 +163,10 @@ Code Call::collect(Cell& output, const nybble_leaf& leaf, const nybble_operand& 
     return success;
   }
   const View& result = results[operand.slot];
+  if (leaf.data != nullptr) {
+    output = {.data = result.data, .hold = Cell::Hold::Object};
+    return success;
+  }
   if (leaf.rank == 0) {
     std::memmove(&output.scalar, result.data, leaf.bytes);
     return success;

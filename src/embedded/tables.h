@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { NYBBLE_SCALAR, NYBBLE_ARRAY, NYBBLE_RECORD, NYBBLE_DATA };
+enum { NYBBLE_SCALAR, NYBBLE_ARRAY, NYBBLE_RECORD, NYBBLE_DATA, NYBBLE_PAYLOAD };
 /* AArch64 has only the last. */
 enum { NYBBLE_AVX512, NYBBLE_AVX2, NYBBLE_BASELINE, NYBBLE_TIERS };
 /* A formula for a size is in prefix form. A number is followed by its value, and an extent by a slot and an
@@ -22,6 +22,7 @@ struct nybble_leaf {
   int rank;
   const int64_t* extents;         /* Null, or negative, where any will do. */
   const struct nybble_type* data; /* Null unless it is a data value. */
+  int word, extents_word;         /* Its places in an object, if it is in a payload: see runtime/object.h. */
 };
 
 struct nybble_field {
@@ -38,6 +39,7 @@ struct nybble_type {
   /* A data type has a field for each constructor, which is a record of the payload. */
   int field_count;
   const struct nybble_field* fields;
+  int objects, buffers, words; /* Of an object with this payload. */
 };
 
 /* One leaf of an entry's inputs or outputs. */
@@ -50,7 +52,9 @@ struct nybble_operand {
   int is_consumed;
   int slot; /* Among the code's arguments or results. Negative for a constant result. */
   uint64_t constant;
-  const int64_t* formulas; /* For each axis of a result whose memory is set aside before the call. */
+  /* For each axis of a result whose memory is set aside before the call. For a data value that is passed: the
+   * rank and the extents of each argument that follows it only to give sizes, and then 0. */
+  const int64_t* formulas;
 };
 
 struct nybble_variant {
@@ -100,6 +104,11 @@ struct nybble_services {
 
   int (*record_new)(void* context, const struct nybble_type* type, void* out, const void* const* fields);
   int (*project)(void* context, const struct nybble_type* type, const void* record, int field, void* out);
+  int (*construct)(void* context, const struct nybble_type* type, int tag, void* out,
+                   const void* const* fields);
+  int (*variant)(void* context, const struct nybble_type* type, const void* value);
+  int (*destruct)(void* context, const struct nybble_type* type, int tag, void* const* outputs,
+                  const void* value);
   int (*store)(void* context, const struct nybble_type* type, const void* value, void** bytes, size_t* count);
   void* (*restore)(void* context, const struct nybble_type* type, const void* bytes);
 

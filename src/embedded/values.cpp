@@ -2,10 +2,12 @@
 #include <algorithm>
 #include <cinttypes>
 #include <cstring>
+#include <tuple>
 
 #include "embedded/context.h"
 #include "runtime/block.h"
 #include "runtime/buffer.h"
+#include "runtime/object.h"
 
 namespace nybble::embedded {
 namespace {
@@ -22,11 +24,14 @@ Cell* cell_of(void* context, const nybble_type* type, const void* array) {
 
 Cell Cell::shared() const {
   if (hold == Hold::Buffer) runtime::Block::of(data)->references.fetch_add(1, std::memory_order_relaxed);
+  if (hold == Hold::Object)
+    std::ignore = runtime::share_object(static_cast<runtime::Object*>(data)).release();
   return *this;
 }
 
 void Cell::release() {
   if (hold == Hold::Buffer) runtime::BufferDeleter{}(data);
+  if (hold == Hold::Object) runtime::ObjectDeleter{}(static_cast<runtime::Object*>(data));
   data = nullptr;
   hold = Hold::Borrowed;
 }
@@ -69,6 +74,21 @@ Code take_input(Context& context, const nybble_type& type, const void* input, Ce
   const Handle* handle = context.open(type, input);
   if (handle == nullptr) return program_error;
   for (int leaf = 0; leaf < type.leaf_count; leaf++) cells[leaf] = handle->cells[leaf].shared();
+  return success;
+}
+
+Code take_fields(Context& context, const nybble_type& record, const void* const* fields, Cell* cells) {
+  for (int i = 0; i < record.field_count; i++) {
+    const nybble_field& field = record.fields[i];
+    if (field.axis >= 0) {
+      cells[field.first_leaf].shape[field.axis] = *static_cast<const int64_t*>(fields[i]);
+    } else if (const Code code = take_input(context, *field.type, fields[i], &cells[field.first_leaf])) {
+      return code;
+    }
+  }
+  for (int leaf = 0; leaf < record.leaf_count; leaf++) {
+    if (const Code code = check_shape(context, record.leaves[leaf], cells[leaf].shape)) return code;
+  }
   return success;
 }
 
@@ -168,17 +188,7 @@ int record_new(void* context, const nybble_type* type, void* out, const void* co
   Context& self = Context::of(context);
   const Scoped<Cell> cells(type->leaf_count);
   if (!cells) return self.no_memory();
-  for (int i = 0; i < type->field_count; i++) {
-    const nybble_field& field = type->fields[i];
-    if (field.axis >= 0) {
-      cells[field.first_leaf].shape[field.axis] = *static_cast<const int64_t*>(fields[i]);
-    } else if (const Code code = take_input(self, *field.type, fields[i], &cells[field.first_leaf])) {
-      return code;
-    }
-  }
-  for (int leaf = 0; leaf < type->leaf_count; leaf++) {
-    if (const Code code = check_shape(self, type->leaves[leaf], cells[leaf].shape)) return code;
-  }
+  if (const Code code = take_fields(self, *type, fields, cells.data())) return code;
   return give_outputs(self, {&type, 1}, cells.data(), &out);
 }
 

@@ -58,7 +58,10 @@ bool is_quantized(const Datum& datum) {
 }  // namespace
 
 DType Typed::true_dtype(DType primitive) const {
-  const DType parsed = dtype.empty() ? primitive : DType::parse(dtype);
+  if (dtype.empty() || dtype == primitive.name()) return primitive;
+  // Parsing tries every other system's spellings, which would take longer than the rest of a call.
+  const auto built_in = std::ranges::find(DType::built_in(), dtype, &DType::name);
+  const DType parsed = built_in != DType::built_in().end() ? *built_in : DType::parse(dtype);
   if (storage_of(parsed) != primitive)
     throw CallError(fmt::format("the manifest says that {} holds {}", key, dtype));
   return parsed;

@@ -165,13 +165,16 @@ uint64_t Session::invoke(const std::string& symbol, const Words& arguments) {
   return call_c(find(symbol), std::move(all));
 }
 
+/// nybble's libraries leave no work pending.
+bool Session::synchronise() { return is_nybbles || !failed(call_c(fixed("context_sync"), {context_})); }
+
 void Session::run(const std::string& symbol, const Words& arguments) {
-  if (failed(invoke(symbol, arguments)) || failed(call_c(fixed("context_sync"), {context_}))) fail(symbol);
+  if (failed(invoke(symbol, arguments)) || !synchronise()) fail(symbol);
 }
 
 void* Session::make(const std::string& symbol, const Words& arguments) {
   const uint64_t result = invoke(symbol, arguments);
-  if (result == 0 || failed(call_c(fixed("context_sync"), {context_}))) fail(symbol);
+  if (result == 0 || !synchronise()) fail(symbol);
   return reinterpret_cast<void*>(result);
 }
 
@@ -187,7 +190,7 @@ const HeldPtr& Handle::State::live() const {
   return held;
 }
 
-Handle handle_of(HeldPtr held, std::string dtype) {
+Handle handle_of(const HeldPtr& held, std::string dtype) {
   return Handle(
       std::make_shared<Handle::State>(Handle::State{held->session, held->type, std::move(dtype), held}));
 }

@@ -55,6 +55,7 @@ class Session {
   void start(const LoadOptions& options);
   void stop();
   void* fixed(std::string_view name);
+  bool synchronise();
   std::string take_error();
   [[noreturn]] void fail(const std::string& symbol);
 
@@ -95,7 +96,7 @@ struct Handle::State {
   const HeldPtr& live() const;
 };
 
-Handle handle_of(HeldPtr held, std::string dtype = {});
+Handle handle_of(const HeldPtr& held, std::string dtype = {});
 std::string store(const Held& value);
 HeldPtr restore(const std::shared_ptr<Session>& session, const std::string& type, std::string_view bytes);
 /// Of any kind of array.

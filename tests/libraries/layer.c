@@ -5,22 +5,14 @@
 
 #include "layer_dlpack.h"
 
-#define CHECK(condition) \
-  if (!(condition)) return fprintf(stderr, "line %d: %s\n", __LINE__, #condition), 1
+/* This needs that header. */
+#include "check.h"
 
 static int pool_calls = 0;
 
 static void run_backwards(void* pool, int count, void (*body)(void* job, int index), void* job) {
   *(int*)pool += 1;
   while (count > 0) body(job, --count);
-}
-
-static int fails_with(struct futhark_context* ctx, int code, const char* words) {
-  char* error = futhark_context_get_error(ctx);
-  const int matches = code == FUTHARK_PROGRAM_ERROR && error != NULL && strstr(error, words) != NULL;
-  if (!matches) fprintf(stderr, "code %d: %s\n", code, error != NULL ? error : "no message");
-  free(error);
-  return matches;
 }
 
 static DLTensor tensor(void* data, int code, int bits, int rank, const int64_t* shape) {

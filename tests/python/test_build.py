@@ -53,6 +53,24 @@ def test_a_c99_program_gets_the_jits_results_and_is_clean(c_program, cpu, sizes)
     assert not cpu or output[2 * len(expected) :].decode() in (cpu, "x86-64")
 
 
+def test_a_c99_program_uses_sums_lists_and_consumed_inputs(tmp_path):
+    folder = folder_of("data")
+    sources = [SOURCES / "data.c", folder / "libdata.a"]
+    run(
+        "cc",
+        "-std=c99",
+        *STRICT,
+        "-fsanitize=leak",
+        DLPACK,
+        f"-I{folder}",
+        *sources,
+        "-o",
+        tmp_path / "program",
+        "-lm",
+    )
+    run(tmp_path / "program")
+
+
 def test_a_cmake_project_uses_the_installed_package(tmp_path):
     run("cmake", "--install", ROOT / "build", "--prefix", tmp_path / "prefix")
     shutil.copytree(SOURCES, tmp_path / "source")

@@ -272,6 +272,22 @@ def test_nybbles_own_libraries_do_as_the_jit_does():
         assert str(found.value) == str(expected.value)
 
 
+def test_nybbles_own_sums_lists_and_consumed_inputs():
+    library = load("data")
+    assert "sized" not in library.manifest.entry_points
+    assert (library.square(-1), library.area(library.square(3))) == (Variant("Point"), 9.5)
+    assert library.area(Variant("Cloud", (np.int32([1, 2]), Variant("Some", 0.5)))) == 1.5
+    stored = library.ramps(8).store()
+    assert library.total(library.restore("list_f32", stored)) == 8
+    for end in range(len(stored)):
+        with pytest.raises(ny.CallError, match="cut short"):
+            library.restore("list_f32", stored[:end])
+    x = np.float32([1, 2])
+    assert (library.clear(x, x)[0].tolist(), x.tolist()) == ([0, 2], [1, 2])
+    assert library.clear(Donated(x), x)[1] == 1
+    assert np.shares_memory(library.clear(Donated(x), x.copy())[0], x)
+
+
 def test_quantized_values_cross_both_ways_on_many_threads():
     library, (x, w, bias) = load("layer"), layer_inputs(3, 40, 70)
     q = library.pack(w)
@@ -307,7 +323,10 @@ def test_bindings_of_every_manifest_compile_together_without_warnings(tmp_path):
     )
     for name in ["class", "1st", "session", "a'", "a", "NULL", "", "é\u202e", "*/\n#error\n/*", "??/"]:
         hostile["entry_points"][name] = hostile["entry_points"]["wrap"] | {"doc": name + "\\\nb"}
-    manifests = {path.stem: Manifest.read(path) for path in [*SAMPLES, folder_of("values") / "values.json"]}
+    manifests = {
+        path.stem: Manifest.read(path)
+        for path in [*SAMPLES, folder_of("values") / "values.json", folder_of("data") / "data.json"]
+    }
     manifests["int"] = Manifest.parse(json.dumps(hostile))
     for name, manifest in manifests.items():
         (tmp_path / f"{name}.hpp").write_text(manifest.cpp_bindings(name))
