@@ -4,8 +4,10 @@
 // quickest, and the held lines, which are small, are laid out in that order instead.
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <numeric>
 
+#include "formats/scalar.h"
 #include "passes/emit/product.h"
 #include "passes/formats/lookup.h"
 
@@ -103,7 +105,14 @@ class Dots {
                     [&](const Vector& vector) { body(vector, task_.size(floor_div(vector.first, chunk_))); });
   }
 
-  const Order& order_at(const Vector& vector) const { return vector.count ? in_order_ : order_; }
+  /// Past the end the held words are zero, which cancels any entry of the table but an infinity or a NaN.
+  const Order& order_at(const Vector& vector) const {
+    const auto is_finite = [&](int64_t code) {
+      return product_.group > 1 || !element_.dtype.is_float() ||
+             std::isfinite(to_double(code, element_.dtype));
+    };
+    return !vector.count || std::ranges::all_of(element_.table, is_finite) ? order_ : in_order_;
+  }
 
   Value in_chunk(Value start, Value chunk, int64_t number) const {
     return offset(offset(start, chunk * (registers() * register_bytes())), number * register_bytes());
@@ -194,11 +203,13 @@ class Dots {
     Vector ahead = vector;
     ahead.first = vector.first + 8 * prefetch_bytes / std::bit_ceil<unsigned>(streamed_.bits);
     prefetch_loads(task_, ahead, streamed_.stage);
-    const Value nibbles = order_ == in_order_ ? Value{} : nibbles_of(task_, streamed_.stage, vector);
+    Vector whole = vector;
+    whole.count = {};
+    const Value nibbles = order_at(vector) == in_order_ ? Value{} : nibbles_of(task_, streamed_.stage, whole);
     if (!nibbles) return factor_at(Body(task_, streamed_.stage), streamed_.stage, vector).as(word_);
-    return formats::look_up_scrambled(task_.target, table(),
-                                      builder_.load({u8, task_.target.vector_bytes}, nibbles))
-        .as(word_);
+    const Value bytes = builder_.load({u8, task_.target.vector_bytes}, nibbles,
+                                      vector.count ? (vector.count + 1) / 2 : Value{});
+    return formats::look_up_scrambled(task_.target, table(), bytes).as(word_);
   }
 
   void multiply(Value first, std::span<const Value> lines) const {
