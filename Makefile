@@ -28,7 +28,7 @@ test: build .venv/installed-test
 	@$(INSTALL_DEBIAN) $(TEST_PACKAGES)
 	cmake --build --preset default
 	ctest --test-dir build --output-on-failure --parallel "$$(nproc)"
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile
 
 bench: build .venv/installed-bench .venv/installed-ggml
 	@$(INSTALL_DEBIAN) $(BENCH_PACKAGES)
