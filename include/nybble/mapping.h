@@ -221,6 +221,8 @@ class NYBBLE_API Io {
     body();
     if (is_writing() || is_aliased()) remember(identity, typeid(Handle), std::make_shared<Handle>(handle));
   }
+  /// While reading: objects that are met from now on are made anew, as when a part is read a second time.
+  void forget_shared();
   /// Runs `body`, in which mappings at any depth can ask for `context<T>()`.
   template <class T>
   void with(T& context, Callback<> body) {

@@ -42,9 +42,10 @@ NYBBLE_API Saved load(const std::string& path);
 NYBBLE_API Module load_module(const std::string& path);
 
 /// A constant taken apart, for a host language to rebuild as its own. The first item says what it is:
-/// ("ellipsis"), ("type_var", name), ("tensor", element, axes), ("quantized", format, axes), ("import",
-/// name),
-/// ("class", an empty tuple of the record, annotations, defaults), ("function"), or ("opaque").
+/// ("ellipsis"), ("type_var", name, kind's number), ("tensor", element, axes), ("quantized", format, axes),
+/// ("import", name), ("class", an empty tuple of the record, annotations), ("generic", name,
+/// arguments), ("data", its class, constructor, arguments), ("function"), or ("opaque"). What is absent is
+/// `None`.
 NYBBLE_API Tuple parts_of(const Constant& constant);
 NYBBLE_API std::optional<Kernel> kernel_of(const Constant& constant);
 

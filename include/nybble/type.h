@@ -228,6 +228,8 @@ NYBBLE_API Kind kind_of(const Type& type);
 /// Checks the kinds of data types that may mention each other, and gives each name its definition, which then
 /// lasts as long as the process. Throws `TypeError`, and defines none, if one is wrong or already defined.
 NYBBLE_API void define(std::span<const Type> definitions);
+/// The definitions of every data type of this name, from the latest back.
+NYBBLE_API std::vector<Type> definitions_named(std::string_view name);
 /// Of a `GlobalVar`, or of a `Call` of one. Null for anything else, and before `define`.
 NYBBLE_API const Type* definition_of(const Type& type);
 /// The types of one constructor's fields, in a `Call` of a data type.

@@ -38,7 +38,12 @@ nb::object rebuild(const Value& value) {
   }
   if (const std::optional<Kernel> kernel = nybble::kernel_of(*constant))
     return hooks.attr("_rebuilt")("function", *kernel);
-  for (const Value& part : parts_of(*constant).items) {
+  const Tuple parts = parts_of(*constant);
+  for (const Value& part : parts.items) {
+    if (items.size() == 1 && *parts.items[0].as<std::string>() == "data") {
+      items.append(to_python(part, Framework::NumPy));
+      continue;
+    }
     const auto* of_class = part.as<Tuple>();
     items.append(of_class != nullptr && of_class->record && of_class->items.empty()
                      ? nb::cast(of_class->record)

@@ -1,18 +1,23 @@
 """Saving and loading modules, kernels, types and formats, as YAML or JSON."""
 
+import collections.abc
+import contextlib
 import functools
 import importlib
 import os
 from typing import Any, Literal
 
 from . import _native, _records
-from ._dtypes import TensorType, TypeVar
+from ._data import Data, defined_name
+from ._dtypes import KINDS, TensorType, TypeVar
+from ._generics import Applied, ForAll, Ref, Unique
 from ._kernel import Module, _kernel_of
-from ._native import CallError, FileError, Quantized
+from ._native import CallError, Error, FileError, Quantized
 from ._quantized import QuantizedType
 
 Path = str | bytes | os.PathLike[str]
 
+_GENERICS = {each.__name__: each for each in (Data, Ref, ForAll, Unique, collections.abc.Callable)}
 _FORMS = ("yaml", "json", "source")
 
 
@@ -29,6 +34,7 @@ def save(obj: object, path: Path) -> None:
 
 def load(path: Path) -> Any:
     """What `save` wrote. All source is checked again, and no Python is run."""
+    _define_data_classes()
     return _native.load(_encoded(path))
 
 
@@ -44,6 +50,7 @@ def dumps(obj: object, form: Literal["yaml", "json", "source"] = "yaml") -> str:
 
 def loads(text: str | bytes) -> Any:
     """Reads the YAML or JSON that `dumps` gives."""
+    _define_data_classes()
     return _native.loads(
         text.encode(errors="surrogatepass") if isinstance(text, str) else memoryview(text).tobytes()
     )
@@ -61,14 +68,23 @@ def _encoded(path: Path) -> bytes:
     return encoded
 
 
-def _record_class(record: _native.RecordType, annotations: tuple[Any, ...], defaults: tuple[Any, ...]) -> Any:
+def _record_class(record: _native.RecordType, annotations: tuple[Any, ...]) -> Any:
     if record.identity == Quantized._record().identity:
         return Quantized
-    cls: Any = type(_records.make_record(record, []))
-    cls.__new__.__defaults__ = defaults
-    cls._field_defaults = dict(zip(cls._fields[len(cls._fields) - len(defaults) :], defaults, strict=True))
+    cls = _records.record_class(record)
     cls.__annotations__ = {name: each for name, each in zip(record.fields, annotations, strict=True) if each}
     return cls
+
+
+def _applied(origin: object, arguments: tuple[Any, ...] | None) -> object:
+    return origin if arguments is None else Applied(origin, arguments)
+
+
+def _define_data_classes() -> None:
+    """A class is defined on first use, and a file's data types must find those that they equal."""
+    for cls in Data.__subclasses__():
+        with contextlib.suppress(Error):  # It may name a class that comes later.
+            defined_name(cls)
 
 
 def _rebuilt(kind: str, *parts: Any) -> Any:
@@ -81,7 +97,14 @@ def _rebuilt(kind: str, *parts: Any) -> Any:
         case "ellipsis":
             return ...
         case "type_var":
-            return TypeVar(*parts)
+            name, number = parts
+            kinds: Any = KINDS
+            return TypeVar(name, None if number is None else kinds[number])
+        case "generic":
+            return _applied(_GENERICS[parts[0]], parts[1])
+        case "data":
+            cls, constructor, arguments = parts
+            return getattr(cls, constructor) if constructor else _applied(cls, arguments)
         case "tensor":
             return TensorType(*parts)
         case "quantized":

@@ -171,6 +171,8 @@ void Io::remember(const void* identity, const std::type_info& type, std::shared_
                         State::Shared{state_.frames.back().node, std::move(handle)});
 }
 
+void Io::forget_shared() { state_.shared.clear(); }
+
 void Io::provide(const std::type_info& type, void* context, Callback<> body) {
   state_.contexts.emplace_back(type, context);
   body();

@@ -38,6 +38,15 @@ std::vector<Known> saved::axes_of_quantized_type(const check::Tuple& tuple) {
   return axes;
 }
 
+std::string_view saved::generic_name(const check::Former& former) {
+  using enum check::Former::Kind;
+  return former.kind == Ref        ? "Ref"
+         : former.kind == Callable ? "Callable"
+         : former.kind == ForAll   ? "ForAll"
+         : former.kind == Unique   ? "Unique"
+                                   : "Data";
+}
+
 Value saved::value_of_constant(const Known& known) {
   const auto* tuple = std::get_if<check::Tuple>(&known.value);
   if (tuple == nullptr) return value_of(known, {});
@@ -49,7 +58,17 @@ Tuple parts_of(const Constant& constant) {
   return std::visit(
       types::Overloaded{
           [](const check::Ellipsis&) { return tagged("ellipsis"); },
-          [](const check::DTypeVariable& variable) { return tagged("type_var", variable.name); },
+          [](const check::DTypeVariable& variable) {
+            return tagged("type_var", variable.name,
+                          variable.kind ? Value(static_cast<int64_t>(*variable.kind)) : Value());
+          },
+          [](const check::FormerPtr& former) {
+            const Value arguments = former->arguments ? values_of(*former->arguments) : Value();
+            if (!former->name) return tagged("generic", std::string(saved::generic_name(*former)), arguments);
+            const bool is_constructor = former->kind == check::Former::Kind::Constructor;
+            return tagged("data", Constant::data_class(*former->name),
+                          is_constructor ? Value(former->constructor().name) : Value(), arguments);
+          },
           [](const check::Annotation& type) {
             return tagged("tensor", saved::value_of_constant(*type.element), values_of(type.axes));
           },
@@ -60,8 +79,7 @@ Tuple parts_of(const Constant& constant) {
           },
           [](const check::Import& import) { return tagged("import", import.module); },
           [](const std::shared_ptr<const check::RecordClass>& record) {
-            return tagged("class", Tuple{{}, RecordType(record)}, values_of(record->annotations),
-                          values_of(record->defaults));
+            return tagged("class", Tuple{{}, RecordType(record)}, values_of(record->annotations));
           },
           [](const check::Callable&) { return tagged("function"); },
           [](const auto&) { return tagged("opaque"); }},

@@ -13,6 +13,9 @@ bool is_block_format(const check::Tuple& tuple);
 bool is_quantized_type(const check::Tuple& tuple);
 std::vector<check::Known> axes_of_quantized_type(const check::Tuple& tuple);
 
+/// As `Constant::generic` takes it, for a former that is not of a data type.
+std::string_view generic_name(const check::Former& former);
+
 /// As `value_of`, but a quantised type stays a `Constant`.
 Value value_of_constant(const check::Known& known);
 

@@ -25,11 +25,10 @@ class Index {
     for (const auto& [name, entry] : table) slots_.emplace(name, Slot{&entry});
   }
 
+  const Entry& entry(const std::string& name) { return *slot_of(name).entry; }
+
   const Made& get(const std::string& name, const auto& make) {
-    const auto found = slots_.find(name);
-    if (found == slots_.end())
-      throw Error(fmt::format("{} is not among the file's {}", serial::quote(name), title_));
-    Slot& slot = found->second;
+    Slot& slot = slot_of(name);
     if (slot.made) return *slot.made;
     if (std::exchange(slot.is_begun, true))
       throw Error(fmt::format("{} needs itself, which is a cycle", serial::quote(name)));
@@ -42,6 +41,14 @@ class Index {
     bool is_begun = false;
     std::optional<Made> made{};
   };
+
+  Slot& slot_of(const std::string& name) {
+    const auto found = slots_.find(name);
+    if (found == slots_.end())
+      throw Error(fmt::format("{} is not among the file's {}", serial::quote(name), title_));
+    return found->second;
+  }
+
   std::string_view title_;
   std::unordered_map<std::string_view, Slot> slots_;
 };
@@ -154,30 +161,6 @@ class Loader {
     return {std::move(function)};
   }
 
-  Known of(const Generic& generic) {
-    using Kind = check::Former::Kind;
-    const auto position = std::ranges::find(generic_names, generic.name) - generic_names;
-    check::Former former{static_cast<Kind>(static_cast<int>(Kind::Ref) + position)};
-    if (position == std::ssize(generic_names)) {
-      const std::optional<Known> own = check::library_class(generic.name);
-      const auto* of_library = own ? std::get_if<check::FormerPtr>(&own->value) : nullptr;
-      if (of_library == nullptr)
-        throw Error(fmt::format("this release has no type {}", serial::quote(generic.name)));
-      former = **of_library;
-    }
-    if (!generic.member.empty()) {
-      const auto all =
-          former.name ? std::span(former.data().constructors) : std::span<const types::Constructor>();
-      const auto found = std::ranges::find(all, generic.member, &types::Constructor::name);
-      if (found == all.end())
-        throw Error(fmt::format("{} has no constructor {}", generic.name, serial::quote(generic.member)));
-      former.kind = Kind::Constructor;
-      former.tag = found - all.begin();
-    }
-    if (!generic.arguments.empty()) former.arguments = known(generic.arguments);
-    return {std::make_shared<const check::Former>(std::move(former))};
-  }
-
   Known of(const BlockFormat& format) {
     return known_constant(Kernel::library("block_format")(format.element.dtype, format.scale.dtype,
                                                           value(format.block), format.has_tensor_scale,
@@ -200,6 +183,35 @@ class Loader {
       throw Error(fmt::format("the class has {} fields, not {}", type->fields.size(), record.fields.size()));
     }
     return {check::Tuple{known(record.fields), type}};
+  }
+
+  Known applied(const Constant& generic, const Items& arguments) {
+    return (!arguments.empty() ? Constant::applied(generic, value_of_constant(of(arguments)).tuple().items)
+                               : generic)
+        .known();
+  }
+
+  Known of(const Generic& generic) { return applied(Constant::generic(generic.name), generic.arguments); }
+
+  Known of(const DataName& data) {
+    const Type name = data.name ? *data.name : declared_data(module(data.module), data.member);
+    const Type* definition = types::definition_of(name);
+    if (definition == nullptr) throw Error("this data type has no constructors");
+    const auto& all = definition->as<types::Data>()->constructors;
+    const size_t tag = std::ranges::find(all, data.constructor, &types::Constructor::name) - all.begin();
+    return applied(Constant::data_class(name, data.constructor.empty() ? std::nullopt : std::optional(tag)),
+                   data.arguments);
+  }
+
+  static Type declared_data(const Module& module, const std::string& member) {
+    const auto* data = module.type(member).as<types::Data>();
+    if (data == nullptr) throw Error(fmt::format("{} is not a data type", serial::quote(member)));
+    return data->name;
+  }
+
+  Known of(const CallerName& name) {
+    const Text& text = functions_.entry(name.name).text;
+    return {check::Caller{text.file, text.first_line}};
   }
 
   Known of(const ModuleName& name) {

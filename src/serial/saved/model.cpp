@@ -142,9 +142,9 @@ void map_axes(Io& io, Items& axes) {
 using Form = decltype(Item::form);
 constexpr size_t first_map_form = 7;
 constexpr std::string_view form_keys[] = {
-    "float",        "complex",        "scalar",    "dtype",  "ellipsis", "type_var", "tensor",
-    "block_format", "quantized_type", "quantized", "record", "array",    "class",    "module",
-    "function",     "library",        "import",    "opaque", "generic"};
+    "float",        "complex",        "scalar",    "dtype",    "ellipsis", "type_var", "tensor",
+    "block_format", "quantized_type", "quantized", "record",   "array",    "class",    "generic",
+    "data",         "caller",         "module",    "function", "library",  "import",   "opaque"};
 static_assert(first_map_form + std::size(form_keys) == std::variant_size_v<Form>);
 
 /// The keys of each form. `key` is its first.
@@ -167,13 +167,19 @@ struct FormKeys {
   void operator()(TypeVariable& variable) const {
     io.required(key, variable.name);
     if (io.has("kind")) variable.kind.emplace();
-    if (variable.kind) io.at("kind", [&] { map_kind(io, *variable.kind); });
+    if (variable.kind) io.required("kind", *variable.kind, map_kind);
     if (variable.kind > types::Kind::Shape) io.fail("a type variable cannot have this kind");
   }
   void operator()(Generic& generic) const {
     io.required(key, generic.name);
-    io.unless_empty("member", generic.member);
     io.unless_empty("arguments", generic.arguments);
+  }
+  void operator()(DataName& data) const {
+    const bool is_member = !data.module.empty() || io.has("module");
+    is_member ? io.required(key, data.member) : io.required(key, data.name, map_data_key);
+    if (is_member) io.required("module", data.module);
+    io.unless_empty("constructor", data.constructor);
+    io.unless_empty("arguments", data.arguments);
   }
   void operator()(NotFinite& number) const { io.required(key, number.value); }
   void operator()(Complex& number) const { io.required(key, number.parts); }
@@ -313,6 +319,25 @@ static void mapping(Io& io, Class& record) {
   }
 }
 
+static void map_contents(Io& io, File& file) {
+  if (file.type || io.has("type")) {
+    return io.at("type", [&] {
+      map_type(io, file.type);
+      types::kind_of(*file.type);
+    });
+  }
+  if (file.data_type || io.has("dlpack")) {
+    return io.at("dlpack", [&] {
+      io.as(file.data_type, [](const auto& type) { return type->to_string(); }, DataType::parse);
+    });
+  }
+  io.required("object", file.object);
+  io.unless_empty("functions", file.functions, serial::keyed);
+  io.unless_empty("modules", file.modules, serial::keyed);
+  io.unless_empty("classes", file.classes, serial::keyed);
+  io.unless_empty("arrays", file.arrays, serial::keyed);
+}
+
 void mapping(Io& io, File& file) {
   if (io.is_reading() && (io.kind() != Kind::Map || !io.has("nybble"))) {
     io.fail(R"(the key "nybble" is missing, so this is not a file that nybble saved)");
@@ -328,19 +353,8 @@ void mapping(Io& io, File& file) {
   // Most YAML that has been cut short is still YAML.
   if (io.is_reading() && !io.has("end"))
     io.fail(R"(the last key, "end", is missing, so the file is truncated)");
-  if (file.type || io.has("type")) {
-    map_type_file(io, file.type);
-  } else if (file.data_type || io.has("dlpack")) {
-    io.at("dlpack", [&] {
-      io.as(file.data_type, [](const auto& type) { return type->to_string(); }, DataType::parse);
-    });
-  } else {
-    io.required("object", file.object);
-    io.unless_empty("functions", file.functions, serial::keyed);
-    io.unless_empty("modules", file.modules, serial::keyed);
-    io.unless_empty("classes", file.classes, serial::keyed);
-    io.unless_empty("arrays", file.arrays, serial::keyed);
-  }
+  map_type_tables(io, file.type ? std::span(&*file.type, 1) : std::span(file.data_names),
+                  [&] { map_contents(io, file); });
   bool is_whole = true;
   io.required("end", is_whole);
 }

@@ -60,14 +60,6 @@ struct TypeVariable {
   std::string name;
   std::optional<types::Kind> kind{};
 };
-/// One of `generic_names` or a data type of the library's; with a constructor, or with type arguments.
-struct Generic {
-  std::string name;
-  std::string member;
-  Items arguments;
-};
-/// In the order of `check::Former::Kind`, from `Ref`.
-constexpr std::string_view generic_names[] = {"Ref", "Callable", "ForAll", "Unique"};
 struct TensorType {
   ItemPtr element;
   Items axes;
@@ -98,6 +90,21 @@ struct ArrayName {
 struct ClassName {
   std::string name;
 };
+/// `Data`, `Ref`, `Callable`, `ForAll` or `Unique`.
+struct Generic {
+  std::string name;
+  Items arguments;
+};
+/// A data type or one of its constructors. One that a module declares is named as its member.
+struct DataName {
+  std::optional<Type> name{};
+  std::string member{}, module{}, constructor{};
+  Items arguments;
+};
+/// A function that is still being defined when one that it calls captures it.
+struct CallerName {
+  std::string name;
+};
 /// A whole module, or one of its functions.
 struct ModuleName {
   std::string name;
@@ -120,8 +127,8 @@ struct Opaque {
 struct Item {
   std::variant<std::monostate, bool, int64_t, uint64_t, double, std::string, Items, NotFinite, Complex,
                Scalar, DTypeItem, Ellipsis, TypeVariable, TensorType, BlockFormat, QuantizedType,
-               QuantizedTensor, Record, ArrayName, ClassName, ModuleName, FunctionName, LibraryName, Import,
-               Opaque, Generic>
+               QuantizedTensor, Record, ArrayName, ClassName, Generic, DataName, CallerName, ModuleName,
+               FunctionName, LibraryName, Import, Opaque>
       form;
   std::string place{};  // In the file that it was read from, if it is a map.
 };
@@ -165,13 +172,20 @@ struct File {
   Table<SourceModule> modules;
   Table<Class> classes;
   Table<Array> arrays;
+  std::vector<Type> data_names;  // Those that values mention, while writing.
 };
 
 void mapping(serial::Io& io, File& file);
 void mapping(serial::Io& io, Element& element);
+
+/// Maps the tables of what types mention, and runs `body`, which may call the functions below. While writing,
+/// `roots` are all the types that it will map.
+void map_type_tables(serial::Io& io, std::span<const Type> roots, serial::Callback<> body);
+void map_type(serial::Io& io, std::optional<Type>& type);
+void map_data_key(serial::Io& io, std::optional<Type>& name);
 void map_kind(serial::Io& io, types::Kind& kind);
-/// The keys of a file that holds a type.
-void map_type_file(serial::Io& io, std::optional<Type>& type);
+/// Whether it is one of the library's data types, such as `List`.
+bool is_library_data(const Type& name);
 
 /// These throw `FileError`.
 File to_file(const Saved& object);

@@ -44,14 +44,14 @@ class Saver {
     return made;
   }
 
-  std::string module(const check::Scope& scope) {
-    if (const auto found = names_.find(&scope); found != names_.end()) return found->second;
-    SourceModule module{text_of(*scope.tree->file), {}};
+  std::string module(const SourceFile& file) {
+    if (const auto found = names_.find(&file); found != names_.end()) return found->second;
+    SourceModule module{text_of(file), {}};
     const std::string stem = module.text.file.substr(0, module.text.file.find('.'));
     const std::string name =
         unique_name(stem.empty() || stem.starts_with('<') ? "source" : stem, module_counts_);
     file_.modules.emplace_back(name, std::move(module));
-    return names_[&scope] = name;
+    return names_[&file] = name;
   }
 
   void describe(const Module& module) {
@@ -103,23 +103,6 @@ class Saver {
   static Item of(check::Integer number, const std::string& name) {
     if (number < INT64_MIN || number > UINT64_MAX) refuse(name, "the integer does not fit in 64 bits");
     return number < 0 ? Item{static_cast<int64_t>(number)} : Item{static_cast<uint64_t>(number)};
-  }
-
-  Item of(const check::FormerPtr& former, const std::string& name) {
-    using Kind = check::Former::Kind;
-    Generic generic;
-    if (former->kind >= Kind::Ref && former->kind <= Kind::Unique) {
-      generic.name = generic_names[static_cast<size_t>(former->kind) - static_cast<size_t>(Kind::Ref)];
-    } else {
-      generic.name = former->name ? former->name->to_string() : "Data";
-      const std::optional<Known> own = check::library_class(generic.name);
-      const auto* of_library = own ? std::get_if<check::FormerPtr>(&own->value) : nullptr;
-      if (of_library == nullptr || (*of_library)->name != former->name)
-        refuse(name, "a data class is saved as source; define it and its kernels with ny.compile");
-      if (former->kind == Kind::Constructor) generic.member = former->constructor().name;
-    }
-    if (former->arguments) generic.arguments = items(*former->arguments, name);
-    return {std::move(generic)};
   }
 
   Item of(const check::Annotation& type, const std::string& name) {
@@ -194,20 +177,45 @@ class Saver {
     const check::Scope& scope = *function->scope;
     const std::string name(function->syntax->name);
     if (scope.is_library) return {LibraryName{name}};
-    if (!scope.evaluated) return {ModuleName{module(scope), name}};
+    if (!scope.evaluated) return {ModuleName{module(*scope.tree->file), name}};
     if (const auto found = names_.find(&scope); found != names_.end()) return {FunctionName{found->second}};
+    const std::string key = names_[&scope] = unique_name(name, function_counts_);
+    callers_.emplace_back(scope.tree->file.get(), key);
     Function made{text_of(*scope.tree->file), check::describe(function).signature,
                   named(scope.evaluated->annotations), named(scope.evaluated->defaults),
                   named(scope.evaluated->captured)};
-    return {FunctionName{
-        names_[&scope] =
-            file_.functions.emplace_back(unique_name(name, function_counts_), std::move(made)).first}};
+    callers_.pop_back();
+    file_.functions.emplace_back(key, std::move(made));
+    return {FunctionName{key}};
+  }
+
+  Item of(const check::Caller& caller, const std::string& name) const {
+    for (const auto& [file, key] : callers_) {
+      if (file->name == caller.file && file->first_line == caller.first_line) return {CallerName{key}};
+    }
+    refuse(name, "it is still being defined");
+  }
+
+  Item of(const check::FormerPtr& former, const std::string& name) {
+    Items arguments;
+    if (former->arguments) arguments = items(*former->arguments, name);
+    if (!former->name) return {Generic{std::string(generic_name(*former)), std::move(arguments)}};
+    DataName data{.arguments = std::move(arguments)};
+    if (former->kind == check::Former::Kind::Constructor) data.constructor = former->constructor().name;
+    if (const auto& source = former->name->span().file; source && !is_library_data(*former->name)) {
+      data.module = module(*source);
+      data.member = former->name->as<types::GlobalVar>()->name;
+    } else {
+      data.name = file_.data_names.emplace_back(*former->name);
+    }
+    return {std::move(data)};
   }
 
   File file_;
-  std::unordered_map<const void*, std::string> names_;  // Of scopes and classes.
+  std::unordered_map<const void*, std::string> names_;  // Of scopes, files and classes.
   std::unordered_multimap<std::string_view, size_t> arrays_;
   std::map<std::string, int> function_counts_, module_counts_, class_counts_, array_counts_;
+  std::vector<std::pair<const SourceFile*, std::string>> callers_;
   int depth_ = 0;
 };
 
@@ -226,7 +234,7 @@ File to_file(const Saved& object) {
   if (module.kernels().empty()) throw FileError("cannot save a module that defines no function");
   const check::Callable first = std::get<check::Callable>(module.kernels()[0].constant().known().value);
   if (first->scope->evaluated || first->scope->is_library) return to_file(module.kernels()[0]);
-  Item whole{ModuleName{saver.module(*first->scope)}};
+  Item whole{ModuleName{saver.module(*first->scope->tree->file)}};
   saver.describe(module);
   return saver.finish(std::move(whole));
 }

@@ -205,9 +205,7 @@ class Writer {
     if (std::holds_alternative<Opaque>(item.form)) return "None";
     const auto* items = std::get_if<Items>(&item.form);
     if (items == nullptr) return expression(item);
-    std::vector<std::string> texts;
-    for (const Item& each : *items) texts.push_back(annotation(each));
-    return texts.empty() ? "tuple[()]" : fmt::format("tuple[{}]", fmt::join(texts, ", "));
+    return items->empty() ? "tuple[()]" : "tuple[" + annotations(*items) + "]";
   }
 
   static std::string of(std::monostate /*none*/) { return "None"; }
@@ -240,22 +238,98 @@ class Writer {
   std::string of(const TypeVariable& variable) {
     constexpr std::string_view kinds[] = {"type", "size", "dtype", "shape"};
     const std::string kind =
-        variable.kind ? fmt::format(R"(, "{}")", kinds[static_cast<size_t>(*variable.kind)]) : "";
+        variable.kind ? fmt::format(R"(, kind="{}")", kinds[static_cast<size_t>(*variable.kind)]) : "";
     return constant(variable.name, fmt::format("{}.TypeVar({}{})", ny_, string_literal(variable.name), kind));
   }
 
+  std::string of(const CallerName& name) const { return functions_.at(name.name); }
+
   std::string of(const Generic& generic) {
-    const bool is_callable = generic.name == "Callable";
-    std::string text =
-        fmt::format("{}.{}", is_callable ? import("typing", "typing") : ny_, identifier(generic.name));
-    if (!generic.arguments.empty()) {
-      std::vector<std::string> texts;
-      for (const Item& argument : generic.arguments) texts.push_back(annotation(argument));
-      if (is_callable && !texts.empty() && texts[0].starts_with("tuple["))
-        texts[0] = texts[0] == "tuple[()]" ? "[]" : texts[0].substr(5);
-      text += fmt::format("[{}]", fmt::join(texts, ", "));
+    if (generic.name != "Callable")
+      return fmt::format("{}.{}{}", ny_, generic.name, subscript(generic.arguments));
+    std::string name = import("typing", "typing") + ".Callable";
+    if (generic.arguments.size() != 2) return name + subscript(generic.arguments);
+    const auto* parameters = std::get_if<Items>(&generic.arguments.front().form);
+    return fmt::format("{}[{}, {}]", name,
+                       parameters != nullptr ? "[" + annotations(*parameters) + "]" : "...",
+                       annotation(generic.arguments.back()));
+  }
+
+  std::string of(const DataName& data) {
+    return (data.name ? data_named(*data.name) : data.member) + subscript(data.arguments) +
+           (data.constructor.empty() ? "" : "." + identifier(data.constructor));
+  }
+
+  std::string subscript(const auto& arguments) {
+    return arguments.empty() ? "" : "[" + annotations(arguments) + "]";
+  }
+
+  /// The annotations of fields are quoted, since they may name classes that come later.
+  std::string data_named(const Type& name) {
+    const std::string& own = name.as<types::GlobalVar>()->name;
+    if (is_library_data(name)) return fmt::format("{}.{}", ny_, own);
+    const auto [claimed, is_new] = claim(own, fmt::format("data {}", fmt::ptr(&name.node())));
+    if (!is_new) return claimed;
+    const types::Data& data = *types::definition_of(name)->as<types::Data>();
+    std::string text = fmt::format("class {}({}.Data{}):\n", claimed, ny_, subscript(data.parameters));
+    for (const types::Constructor& constructor : data.constructors) {
+      text += fmt::format("    class {}:\n{}", identifier(constructor.name),
+                          fields(constructor.fields, constructor.items, 8));
     }
-    return generic.member.empty() ? text : text + "." + identifier(generic.member);
+    append(text, true);
+    return claimed;
+  }
+
+  std::string fields(std::span<const std::string> names, std::span<const Type> items, size_t indent) {
+    std::string text = names.empty() ? std::string(indent, ' ') + "pass\n" : "";
+    for (size_t i = 0; i < names.size(); i++)
+      text += fmt::format("{:{}}{}: {}\n", "", indent, identifier(names[i]),
+                          string_literal(annotation(items[i])));
+    return text;
+  }
+
+  std::string annotations(const auto& all) {
+    std::vector<std::string> texts;
+    for (const auto& each : all) texts.push_back(annotation(each));
+    return fmt::to_string(fmt::join(texts, ", "));
+  }
+
+  /// Of a field of a data type.
+  std::string annotation(const Type& type) {
+    if (const auto* number = type.as<types::Prim>())
+      return number->dtype.is_integer() ? "int" : number->dtype.is_float() ? "float" : "complex";
+    if (const auto* variable = type.as<types::Var>()) return of(TypeVariable{variable->name});
+    if (const auto* tuple = type.as<types::Tuple>())
+      return tuple->items.empty() ? "tuple[()]" : "tuple" + subscript(tuple->items);
+    if (const auto* ref = type.as<types::Ref>())
+      return fmt::format("{}.Ref[{}]", ny_, annotation(ref->content));
+    if (const auto* call = type.as<types::Call>(); call && types::definition_of(call->callee) != nullptr)
+      return data_named(call->callee) + subscript(call->arguments);
+    if (const auto* function = type.as<types::Function>(); function && function->type_parameters.empty()) {
+      return fmt::format("{}.Callable[[{}], {}]", import("typing", "typing"),
+                         annotations(function->parameters), annotation(function->result));
+    }
+    if (const auto* record = type.as<types::Record>()) {
+      if (record->name == "None") return "None";
+      const auto [name, is_new] = claim(record->name, "class " + record->name);
+      if (is_new)
+        append(fmt::format("class {}({}.NamedTuple):\n{}", name, import("typing", "typing"),
+                           fields(record->fields, record->items, 4)),
+               true);
+      return name;
+    }
+    const auto* tensor = type.as<types::Tensor>();
+    if (tensor == nullptr || tensor->element.as<types::Prim>() == nullptr)
+      throw FileError(fmt::format("cannot write the type {} as source", type.to_string()));
+    std::vector<std::string> axes;
+    for (const types::Axis& axis : tensor->axes) {
+      const auto* size = std::get_if<Size>(&axis);
+      axes.push_back(size == nullptr    ? "None"
+                     : size->constant() ? size->to_string()
+                                        : string_literal(size->to_string()));
+    }
+    return of(tensor->element.as<types::Prim>()->dtype) +
+           (axes.empty() ? "" : fmt::format("[{}]", fmt::join(axes, ", ")));
   }
 
   std::string of(const ArrayName& name) const {

@@ -1,4 +1,4 @@
-// The keys of a file that holds a type.
+// The keys of types.
 //
 // Variables, holes, sizes and the names of data types are told apart by identity, so each has an entry in a
 // table, and is mentioned by its key there.
@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "check/boxes.h"
 #include "serial/document.h"
 #include "serial/saved/model.h"
 #include "syntax/parse.h"
@@ -39,8 +40,8 @@ struct Tables {
 /// Finds what needs an entry.
 class Collector {
  public:
-  explicit Collector(const Type& root) {
-    visit(root);
+  explicit Collector(std::span<const Type> roots) {
+    visit_all(roots);
     for (const Size& size : sizes_) {
       const Atom& atom = *size.terms()[0].factors[0];
       if (atom.extent) throw Error("an index cannot be part of a saved type");
@@ -93,7 +94,8 @@ class Collector {
       tables.keys[&type.node()] = add({"_", hole->kind, true, false, type, hole->size});
     } else if (const auto* name = type.as<types::GlobalVar>()) {
       tables.data_types.emplace(tables.keys[&type.node()] = unique_name(name->name, data_counts_), type);
-      if (const Type* definition = types::definition_of(type)) visit(*definition);
+      if (const Type* definition = types::definition_of(type); definition && !is_library_data(type))
+        visit(*definition);
     } else if (const auto* fact = type.as<types::Fact>()) {
       note(fact->fact.size);
     } else if (const auto* tensor = type.as<types::Tensor>()) {
@@ -167,8 +169,6 @@ void map_size(Io& io, Size& size) {
       });
 }
 
-void map_type(Io& io, MaybeType& type);
-
 /// The two directions of one form. While reading, each part starts as a stand-in.
 class FormKeys {
  public:
@@ -187,6 +187,10 @@ class FormKeys {
   void operator()(types::Record& record) {
     io_.required(key_, record.name);
     fields(record.fields, record.items);
+    if (io_.is_writing() || record.fields.empty()) return;
+    // Values of a record need a class, and any with the same name and fields will do.
+    const RecordType made(record.name, record.fields);
+    record.origin = check::record_type(made.get(), record.items).as<types::Record>()->origin;
   }
   void operator()(types::Function& function) {
     parts(key_, function.parameters);
@@ -327,19 +331,21 @@ Compound empty_compound(size_t index) {
 }
 
 /// A variable, a hole or a data type, by its key.
-void map_mention(Io& io, MaybeType& type, bool is_data) {
+void map_key(Io& io, MaybeType& type, bool is_data) {
   const Tables& tables = io.context<Tables>();
+  io.as(
+      type, [&](const MaybeType& written) { return tables.keys.at(&written->node()); },
+      [&](const std::string& key) {
+        MaybeType found = is_data ? entry(tables.data_types, key, "data types")
+                                  : entry(tables.variables, key, "variables").type;
+        if (!found) throw Error("a plain size can only be part of a formula");
+        return found;
+      });
+}
+
+void map_mention(Io& io, MaybeType& type, bool is_data) {
   io.flow();
-  io.at(is_data ? "data" : "variable", [&] {
-    io.as(
-        type, [&](const MaybeType& written) { return tables.keys.at(&written->node()); },
-        [&](const std::string& key) {
-          const MaybeType found = is_data ? entry(tables.data_types, key, "data types")
-                                          : entry(tables.variables, key, "variables").type;
-          if (!found) throw Error("a plain size can only be part of a formula");
-          return found;
-        });
-  });
+  io.at(is_data ? "data" : "variable", [&] { map_key(io, type, is_data); });
 }
 
 void map_prim(Io& io, MaybeType& type) {
@@ -351,33 +357,18 @@ void map_prim(Io& io, MaybeType& type) {
 void map_compound(Io& io, MaybeType& type, Compound form) {
   io.shared(type, &type->node(), [&] {
     std::visit(FormKeys(io, form_keys[form.index()]), form);
-    if (io.is_reading()) type = std::visit([](auto& made) { return Type(std::move(made)); }, form);
+    if (io.is_writing()) return;
+    type = std::visit([](auto& made) { return Type(std::move(made)); }, form);
+    // The table gave this definition too, and they must be one object again.
+    const auto* data = type->as<types::Data>();
+    const Type* defined = data != nullptr ? types::definition_of(data->name) : nullptr;
+    if (defined != nullptr && *defined == *type) type = *defined;
   });
-}
-
-void map_type(Io& io, MaybeType& type) {
-  if (io.is_reading()) {
-    const size_t index = io.kind() == serial::Kind::Map ? form_here(io, form_keys) : std::size(form_keys) - 1;
-    if (index < std::variant_size_v<Compound>) return map_compound(io, type, empty_compound(index));
-    return index + 1 == std::size(form_keys) ? map_prim(io, type)
-                                             : map_mention(io, type, form_keys[index] == "data");
-  }
-  std::visit(
-      [&]<class Form>(const Form& form) {
-        if constexpr (std::same_as<Form, types::Prim>) {
-          map_prim(io, type);
-        } else if constexpr (std::constructible_from<Compound, Form>) {
-          map_compound(io, type, form);
-        } else {
-          map_mention(io, type, std::same_as<Form, types::GlobalVar>);
-        }
-      },
-      type->node().form);
 }
 
 void map_variable(Io& io, const std::string& key, Variable& variable) {
   io.flow();
-  io.at("kind", [&] { map_kind(io, variable.kind); });
+  io.required("kind", variable.kind, map_kind);
   io.optional("hole", variable.is_hole);
   if (!variable.is_hole) io.optional("name", variable.name, key);
   io.optional("signed", variable.is_signed);
@@ -396,34 +387,92 @@ void make_variables(Tables& tables) {
   }
 }
 
-void map_data_types(Io& io, Tables& tables) {
+MaybeType library_data(const std::string& name) {
+  const std::optional<Value> found = library_class(name);
+  return found && found->as<Constant>() != nullptr ? found->as<Constant>()->data_name() : std::nullopt;
+}
+
+/// Gives the definition, if the entry has one.
+MaybeType map_data_type(Io& io, const std::string& key, const Type& name) {
+  std::string text = name.as<types::GlobalVar>()->name;
+  bool is_library = io.is_writing() && is_library_data(name);
+  io.optional("name", text, key);
+  io.optional("library", is_library);
+  const Type* definition = io.is_writing() ? types::definition_of(name) : nullptr;
+  if (is_library || (definition == nullptr && !io.has("constructors"))) return std::nullopt;
+  types::Data data = definition != nullptr ? *definition->as<types::Data>() : types::Data{name, {}, {}};
+  FormKeys(io, "").definition(data);
+  return data;
+}
+
+std::vector<Type> read_definitions(Io& io, const Tables& tables) {
+  std::vector<Type> definitions;
+  io.each_key([&](std::string_view key) {
+    if (MaybeType found = map_data_type(io, std::string(key), tables.data_types.at(std::string(key))))
+      definitions.push_back(*found);
+  });
+  return definitions;
+}
+
+/// Data types are nominal. So that a loaded kernel takes the values that the saved one took, the file's data
+/// types are those of this process if it has them all, with the same names and definitions.
+bool adopt_defined(Io& io, Tables& tables, std::span<const Type> fresh) {
+  Tables adopted = tables;
+  std::unordered_set<const types::Node*> taken;
+  for (auto& [key, name] : adopted.data_types) {
+    const auto own =
+        std::ranges::find_if(fresh, [&](const Type& each) { return each.as<types::Data>()->name.is(name); });
+    if (own == fresh.end()) continue;
+    std::vector<Type> candidates = types::definitions_named(name.as<types::GlobalVar>()->name);
+    // A module's own data types travel with it, so those that no source declares come first.
+    const auto is_from_source = [](const Type& each) {
+      return each.as<types::Data>()->name.span().file != nullptr;
+    };
+    if (!std::ranges::all_of(candidates, is_from_source)) std::erase_if(candidates, is_from_source);
+    const auto same = std::ranges::find_if(candidates, [&](const Type& each) {
+      const Type& its_name = each.as<types::Data>()->name;
+      return types::equivalent(each, *own) && !is_library_data(its_name) &&
+             taken.insert(&its_name.node()).second;
+    });
+    if (same == candidates.end()) return false;
+    name = same->as<types::Data>()->name;
+  }
+  // `equivalent` went by names alone, and they must also mention each other.
+  std::vector<Type> again;
+  io.with(adopted, [&] { again = read_definitions(io, adopted); });
+  const auto is_as_defined = [](const Type& each) {
+    return each == *types::definition_of(each.as<types::Data>()->name);
+  };
+  if (!std::ranges::all_of(again, is_as_defined)) return false;
+  tables = std::move(adopted);
+  return true;
+}
+
+void read_data_types(Io& io, Tables& tables) {
   // All the names come first, since definitions mention each other.
   io.each_key([&](std::string_view key) {
     std::string name;
+    bool is_library = false;
     io.optional("name", name, std::string(key));
+    io.optional("library", is_library);
     io.ignore_unknown_keys();
-    tables.data_types.emplace(key, types::GlobalVar{name});
+    const MaybeType made = is_library ? library_data(name) : types::GlobalVar{name};
+    if (!made) io.fail(fmt::format("this release has no data type {}", serial::quote(name)));
+    tables.data_types.emplace(key, *made);
   });
-  std::vector<Type> definitions;
-  const auto map_entry = [&](std::string_view key) {
-    const Type& name = tables.data_types.at(std::string(key));
-    std::string text = name.as<types::GlobalVar>()->name;
-    io.optional("name", text, std::string(key));
-    const Type* definition = types::definition_of(name);
-    if (definition == nullptr && !io.has("constructors")) return;
-    types::Data data = definition != nullptr ? *definition->as<types::Data>() : types::Data{name, {}, {}};
-    FormKeys(io, "").definition(data);
-    definitions.emplace_back(std::move(data));
-  };
-  if (io.is_writing()) {
-    for (const auto& each : tables.data_types) io.at(each.first, [&] { map_entry(each.first); });
-  } else {
-    io.each_key(map_entry);
-    types::define(definitions);
-  }
+  const std::vector<Type> fresh = read_definitions(io, tables);
+  io.forget_shared();
+  if (adopt_defined(io, tables, fresh)) return;
+  io.forget_shared();
+  types::define(fresh);
 }
 
 }  // namespace
+
+bool is_library_data(const Type& name) {
+  const MaybeType own = library_data(name.as<types::GlobalVar>()->name);
+  return own && own->is(name);
+}
 
 void map_kind(Io& io, Kind& kind) {
   io.enumeration(kind, {{"type", Kind::Type},
@@ -435,9 +484,33 @@ void map_kind(Io& io, Kind& kind) {
                         {"data_definition", Kind::TypeData}});
 }
 
-void map_type_file(Io& io, MaybeType& type) {
-  Tables tables = io.is_writing() ? Collector(*type).tables : Tables();
+void map_data_key(Io& io, MaybeType& name) { map_key(io, name, true); }
+
+void map_type(Io& io, MaybeType& type) {
+  if (io.is_reading()) {
+    type = types::none();
+    const size_t index = io.kind() == serial::Kind::Map ? form_here(io, form_keys) : std::size(form_keys) - 1;
+    if (index < std::variant_size_v<Compound>) return map_compound(io, type, empty_compound(index));
+    return index + 1 == std::size(form_keys) ? map_prim(io, type)
+                                             : map_mention(io, type, form_keys[index] == "data");
+  }
+  std::visit(
+      [&]<class Form>(const Form& form) {
+        if constexpr (std::same_as<Form, types::Prim>) {
+          map_prim(io, type);
+        } else if constexpr (std::constructible_from<Compound, Form>) {
+          map_compound(io, type, form);
+        } else {
+          map_mention(io, type, std::same_as<Form, types::GlobalVar>);
+        }
+      },
+      type->node().form);
+}
+
+void map_type_tables(Io& io, std::span<const Type> roots, serial::Callback<> body) {
+  Tables tables = io.is_writing() ? Collector(roots).tables : Tables();
   io.with(tables, [&] {
+    if (io.is_writing()) body();
     if (!tables.variables.empty() || io.has("variables")) {
       io.at("variables", [&] {
         for (auto& each : tables.variables)
@@ -448,13 +521,14 @@ void map_type_file(Io& io, MaybeType& type) {
       });
     }
     if (io.is_reading()) make_variables(tables);
-    if (!tables.data_types.empty() || io.has("data_types"))
-      io.at("data_types", [&] { map_data_types(io, tables); });
-    io.at("type", [&] {
-      if (io.is_reading()) type = types::none();
-      map_type(io, type);
-      types::kind_of(*type);
-    });
+    if (!tables.data_types.empty() || io.has("data_types")) {
+      io.at("data_types", [&] {
+        if (io.is_reading()) return read_data_types(io, tables);
+        for (const auto& each : tables.data_types)
+          io.at(each.first, [&] { map_data_type(io, each.first, each.second); });
+      });
+    }
+    if (io.is_reading()) body();
   });
 }
 
