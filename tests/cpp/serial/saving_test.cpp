@@ -11,7 +11,7 @@ Size size_of(const Type& variable) { return variable.as<Var>()->size; }
 
 Type list_type() {
   const Type name = GlobalVar{"List"}, item = variable("T");
-  const Type data = Data{
+  const Type data = types::Data{
       name, {item}, {{"Nil", {}, {}, name}, {"Cons", {"head", "tail"}, {item, Call{name, {item}}}, name}}};
   define({&data, 1});
   return name;
