@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "check/boxes.h"
 #include "check/quantized.h"
 
 namespace nybble::check {
@@ -79,6 +80,7 @@ Element element_of(const Context& context, const Value& value) {
 
 const Shape& shape_of(const Context& context, const Value& value) {
   static const Shape scalar;
+  if (is_opaque(context, value)) throw NeedsCall{};
   return value.is<Tensor>() ? context.shape(*value.as<Tensor>()) : scalar;
 }
 

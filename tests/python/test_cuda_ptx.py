@@ -36,6 +36,8 @@ CALLS = {
     **dict.fromkeys(["take", "take_along_axis", "ldexp"], ((X, WHOLE),)),
     **dict.fromkeys(["repack", "to_gguf", "swizzle_scales"], ((Q,),)),
     **dict.fromkeys(["quantize", "fake_quantize"], tuple((HALVES, name) for name in FORMATS)),
+    **dict.fromkeys(["reduce", "scan"], ((ny.maximum, 0.0, X, 1),)),
+    "tabulate": [(X.shape, ny.add)],
     "arange": [(1000,)],
     "astype": [(X, ny.f16)],
     "bitcast": [(X, ny.u32)],

@@ -317,3 +317,27 @@ def test_the_example_in_the_docs():
     assert all(f"`{each.type}`" in page for each in functions)
     leaves = [functions.Tree.Leaf(np.array(row, F32)) for row in ([1, 5], [4, 2])]
     assert both(functions.largest, functions.Tree.Fork(*leaves)).tolist() == [4, 5]
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "ny.concatenate([a, b], -2)",
+        "ny.stack((a, b), 3)",
+        "ny.where(a, b, 0)[1, 2]",
+        "ny.take(a, b, axis=2)",
+        "ny.matmul(a, b)",
+        "ny.broadcast_to(a, (2, 3)).T",
+        "ny.array([a, b]).sum(2)",
+        "ny.pad(a, ((1, 1), (2, 2)))",
+        "ny.pack(a)",
+        "ny.bitcast(a, ny.u8)",
+        "ny.dequantize(a)",
+        "ny.full((2, 3), a)",
+        "ny.zeros((2, 3))[a, b]",
+        "ny.reduce(ny.add, 0, a, 2)",
+        "len(a) + max(b)",
+    ],
+)
+def test_nothing_is_assumed_of_a_bare_parameter_that_the_library_computes_on(expression):
+    assert "a, b" in ny.compile(f"import nybble as ny\ndef f(a, b): return {expression}").f.type
