@@ -255,7 +255,7 @@ class NYBBLE_API Io {
   }
 
   void run(Callback<Io&> root);
-  void visit(uint32_t node, Callback<> body);
+  void visit(uint32_t id, Callback<> body);
   void expect_items(size_t count) const;
   bool is_aliased() const;
   const void* recall(const void* identity, const std::type_info& type);

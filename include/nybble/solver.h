@@ -80,7 +80,7 @@ class NYBBLE_API Solver {
   void bind(const Type& hole, const Type& type);
   void watch(const Type& type, size_t constraint);
   bool run(size_t constraint);
-  bool settle(const SizeFact& fact, const Span& span);
+  bool settle(const SizeFact& written, const Span& span);
   Size resolve(const Size& size) const { return sizes_.empty() ? size : size.substitute(sizes_); }
 
   std::unordered_map<const Node*, Type> bindings_;

@@ -116,7 +116,7 @@ struct Fields {
   }
 };
 
-rr::Expression make_node(std::string_view tag, std::vector<rr::Expression> operands, nb::dict given) {
+rr::Expression make_node(std::string_view tag, std::vector<rr::Expression> operands, const nb::dict& given) {
   const auto op = rr::parse<rr::Op>(tag);
   rr::Attributes attributes = rr::attributes_for(op);
   std::visit(Fields{given, true}, attributes);

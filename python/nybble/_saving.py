@@ -17,7 +17,13 @@ from ._quantized import QuantizedType
 
 Path = str | bytes | os.PathLike[str]
 
-_GENERICS = {each.__name__: each for each in (Data, Ref, ForAll, Unique, collections.abc.Callable)}
+_GENERICS = {
+    "Data": Data,
+    "Ref": Ref,
+    "ForAll": ForAll,
+    "Unique": Unique,
+    "Callable": collections.abc.Callable,
+}
 _FORMS = ("yaml", "json", "source")
 
 

@@ -68,8 +68,8 @@ Type type_of(const Value& value) {
 }
 
 std::optional<Type> common_type(const Type& first, const Type& second) {
-  const Type a = types::expand(first);
-  const Type b = types::expand(second);
+  Type a = types::expand(first);
+  Type b = types::expand(second);
   if (a.is(b) || b.as<types::Hole>() != nullptr) return a;
   if (a.as<types::Hole>() != nullptr) return b;
   if (a.as<types::Prim>() != nullptr || b.as<types::Prim>() != nullptr) return common_number(a, b);

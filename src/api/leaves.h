@@ -38,7 +38,7 @@ struct Leaves {
 
  private:
   void add(const Value& value);
-  void add_type(const Value& data, const Type& type);
+  void add_type(const Value& data, const Type& given);
   void add_text(std::string_view text);
   void add_number(const Value& value, const void* data, bool is_complex = false);
 };

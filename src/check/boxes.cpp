@@ -46,7 +46,7 @@ class Coercion {
         sizing_(sizing) {}
 
   Value coerce(const Value& given, const Type& wanted) {
-    const Value value = refreshed(context_, given);
+    Value value = refreshed(context_, given);
     if (const auto* boxed = value.as<Boxed>()) {
       if (!typing_.relate(boxed->type, wanted, Way::Fit)) mismatch(ErrorCode::WrongType);
       return refreshed(context_, Boxed{boxed->id, wanted});
@@ -189,7 +189,7 @@ Type type_of(Context& context, const Value& value) {
 }
 
 std::optional<Type> cover(Context& context, const Type& wanted, const Value& value) {
-  const Type type = context.typing.head(wanted);
+  Type type = context.typing.head(wanted);
   const std::optional<DType> dtype = scalar_dtype(type);
   if (dtype && is_python_number(context, value)) {
     const Element held{*dtype, type.as<types::Prim>() != nullptr};

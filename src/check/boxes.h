@@ -53,12 +53,12 @@ Value coerce(Context& context, const Value& value, const Type& type, const Subje
              Sizing sizing = Sizing::Checked);
 
 /// Adds the fields that hold a value that `coerce` gave.
-void add_fields(Context& context, const Value& value, const Type& type, Builder::Ids& fields);
+void add_fields(Context& context, const Value& given, const Type& wanted, Builder::Ids& fields);
 /// The first hole that stands where a field would.
-std::optional<Type> find_empty_field(const Context& context, const Type& type);
+std::optional<Type> find_empty_field(const Context& context, const Type& wanted);
 /// With new variables for `?`. Throws `Unreachable` if no value has the type.
-void add_field_types(Context& context, const Type& type, std::vector<graph::TensorType>& types);
+void add_field_types(Context& context, const Type& wanted, std::vector<graph::TensorType>& types);
 /// Takes the fields from the front.
-Value from_fields(Context& context, const Type& type, std::span<const graph::Value>& fields);
+Value from_fields(Context& context, const Type& wanted, std::span<const graph::Value>& fields);
 
 }  // namespace nybble::check

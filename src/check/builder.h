@@ -78,7 +78,7 @@ class Builder {
 
   /// Nodes go to the innermost open region. A closed one may be opened again.
   RegionId open_region();
-  void reopen_region(RegionId region);
+  void reopen_region(RegionId id);
   void close_region();
   bool is_conditional() const { return open_.size() > 1; }
   size_t depth() const { return open_.size(); }

@@ -252,7 +252,7 @@ std::optional<Value> Evaluator::index_type(const Value& object, Values parts) {
   Former applied = object.is<FormerPtr>() ? **object.as<FormerPtr>() : Former{Former::Kind::Callable};
   if (!is_alias && !applied.arguments) {
     applied.arguments = std::move(arguments);
-    const Value result = former(applied);
+    Value result = former(applied);
     if (applied.kind != Former::Kind::DataBase) declared(context, result);  // Checks the arguments.
     return result;
   }

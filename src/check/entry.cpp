@@ -224,11 +224,11 @@ class Entry {
   Frame& enter(std::span<const Argument> arguments) {
     const auto parameters = closure_.function->parameters;
     std::vector<const syntax::Parameter*> owners;
-    for (size_t i = 0; i < arguments.size(); ++i) {
+    for (const auto& argument : arguments) {
       const auto owner = std::ranges::find_if(parameters, [&](const syntax::Parameter& parameter) {
-        return arguments[i].keyword.empty() ? parameter.kind == Kind::Variadic ||
-                                                  (&parameter - parameters.data()) == std::ssize(owners)
-                                            : parameter.name == arguments[i].keyword;
+        return argument.keyword.empty() ? parameter.kind == Kind::Variadic ||
+                                              (&parameter - parameters.data()) == std::ssize(owners)
+                                        : parameter.name == argument.keyword;
       });
       owners.push_back(owner != parameters.end() ? &*owner : nullptr);
     }
@@ -302,7 +302,7 @@ class Entry {
     }
     if (const auto* data = std::get_if<DataArgument>(&known.value)) return admit_data(data->type, type, name);
     if (const auto* choice = std::get_if<StandIn>(&known.value)) return admit_stand_in(*choice, type, name);
-    const Value value = from_known(context_, known, "");
+    Value value = from_known(context_, known, "");
     if (!is_number(known)) return value;
     const size_t leaf = leaf_names_.size();
     const auto [dtype, is_weak] = element_of(context_, value);

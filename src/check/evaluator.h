@@ -156,7 +156,7 @@ class Evaluator {
   Value evaluate_annotation(const syntax::Expr& expr);
   /// The value, unless it is an annotation in quotes: then what that stands for.
   Value unquoted(const Value& annotation);
-  Value former_attribute(const Former& former, std::string_view name);
+  Value former_attribute(const Former& owner, std::string_view name);
   std::optional<Value> index_type(const Value& object, Values parts);
 
   // match.cpp

@@ -65,7 +65,7 @@ std::pair<Size, bool> bound_of(Context& context, const Value& value, const Size&
 }
 
 Size element_position(Context& context, const Value& value, const Size& extent, size_t axis) {
-  const Size index = context.size(value, "an index");
+  Size index = context.size(value, "an index");
   const auto complain = [&] {
     return Complaint{ErrorCode::OutOfRange,
                      "an index is out of range",
@@ -186,8 +186,8 @@ Progression slice_of(Context& context, const Stride& slice, const Size& extent) 
   const Sizes& sizes = context.sizes;
   const std::vector<Value>& bounds = slice.bounds->items;
   const int64_t step = step_of(context, bounds[2]);
-  const Size floor = step > 0 ? 0 : -1;
-  const Size ceiling = step > 0 ? extent : extent - 1;
+  Size floor = step > 0 ? 0 : -1;
+  Size ceiling = step > 0 ? extent : extent - 1;
   const auto low_end = [&](const Value& value) {
     if (value.is<None>()) return floor;
     const auto [bound, from_end] = bound_of(context, value, extent);

@@ -169,7 +169,7 @@ Value Evaluator::test_pattern(const Expr& pattern, const Value& given) {
     return facing ? test_parts(*facing, 0) : false;
   }
   if (subject.is<None>()) return false;
-  const Value has_tag = is_made_by(context, subject, *constructor);
+  Value has_tag = is_made_by(context, subject, *constructor);
   const std::vector<const Expr*> parts = field_patterns(*call, of_class);
   if (std::ranges::all_of(parts, is_irrefutable)) return has_tag;
   return branch(

@@ -19,12 +19,12 @@ class Join {
   explicit Join(Value first = Absent{}) : form_(std::move(first)) {}
 
   /// Call this outside the path's region. It says whether the type had to grow.
-  bool cover(Context& context, const Value& value, std::optional<graph::Value> condition);
+  bool cover(Context& context, const Value& given, std::optional<graph::Value> condition);
 
   /// Adds the types of what travels, with new variables for `?`.
   void add_types(Context& context, std::vector<graph::TensorType>& types) const;
   /// Adds what travels of one path's value.
-  void flatten(Context& context, const Value& value, Builder::Ids& ids) const;
+  void flatten(Context& context, const Value& given, Builder::Ids& ids) const;
   /// The joined value, taking what travelled from the front of `ids`.
   Value rebuild(std::span<const graph::Value>& ids) const;
   bool has_conflict() const { return conflict() != nullptr; }

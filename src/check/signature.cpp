@@ -107,8 +107,7 @@ class Header {
           context_.reporter.locating([&] { check(item); });
         } catch (const Diagnostic& fault) {
           faults.push_back(fault);
-        } catch (
-            const NeedsCall&) {  // NOLINT(bugprone-empty-catch): it is a caller that is still being defined.
+        } catch (const NeedsCall&) {  // NOLINT(bugprone-empty-catch): a caller that is still being defined.
         }
       }
     };

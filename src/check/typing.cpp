@@ -119,7 +119,7 @@ bool Typing::relate_all(std::vector<Type>& first, const std::vector<Type>& secon
 }
 
 std::optional<Type> Typing::relate(const Type& first, const Type& second, Way way) {
-  const Type a = head(first);
+  Type a = head(first);
   const Type b = head(second);
   if (a.is(b)) return a;
   if (a.as<Hole>() != nullptr) return fill(a, b);

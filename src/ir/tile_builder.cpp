@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "formats/scalar.h"
 
@@ -20,14 +21,12 @@ bool can_drop(const Instruction& instruction) { return instruction.op <= Op::Loa
 
 void drop_unused(Function& function, Block& block, std::vector<bool>& used) {
   Block kept;
-  for (auto id = block.rbegin(); id != block.rend(); ++id) {
-    Instruction& instruction = function.instructions[static_cast<size_t>(*id)];
-    if (can_drop(instruction) && !used[static_cast<size_t>(*id)]) continue;
+  for (Id id : std::views::reverse(block)) {
+    Instruction& instruction = function.instructions[static_cast<size_t>(id)];
+    if (can_drop(instruction) && !used[static_cast<size_t>(id)]) continue;
     for (Id operand : instruction.operands) used[static_cast<size_t>(operand)] = true;
-    for (auto inner = instruction.blocks.rbegin(); inner != instruction.blocks.rend(); ++inner) {
-      drop_unused(function, *inner, used);
-    }
-    kept.push_back(*id);
+    for (Block& inner : std::views::reverse(instruction.blocks)) drop_unused(function, inner, used);
+    kept.push_back(id);
   }
   block.assign(kept.rbegin(), kept.rend());
 }

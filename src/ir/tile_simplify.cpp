@@ -101,7 +101,7 @@ Value simplify_shuffle(Builder& builder, const Instruction& instruction) {
     lanes.push_back(pick % width);
   }
   if (is_identity) return source;
-  const Instruction inner = source.definition();
+  const Instruction& inner = source.definition();
   if (inner.op != Op::Constant && inner.op != Op::Shuffle) return {};
   for (int64_t& lane : lanes) lane = lane_of(inner, lane);
   if (inner.op == Op::Constant) return builder.constants(inner.type.dtype, std::move(lanes));

@@ -54,7 +54,8 @@ bool forward(const plan::Plan& plan, std::vector<Stage>& stages, size_t place,
     return false;
   const plan::BufferId packed = copy.body[0].access.buffer;
   if (plan[packed].storage != plan::Storage::Heap || users.at(packed) != 2) return false;
-  while (place-- > 0 && !uses_of(stages[place]).touches(copy.stores[0].access.buffer)) {
+  while (place-- > 0) {
+    if (uses_of(stages[place]).touches(copy.stores[0].access.buffer)) break;
     for (Store& store : stages[place].stores) {
       if (store.access.buffer != packed || store.kind != Store::Kind::Packed) continue;
       const std::optional<plan::Access> target = destination(plan, stages[place], store, copy);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 
 #include "passes/passes.h"
 
@@ -75,12 +76,12 @@ std::optional<Stage> merged(Stage stage, const Stage& next, const std::vector<Ax
 /// Moves the stage up through those that it does not need, until one takes it in.
 bool merge_into(std::vector<Stage>& earlier, const Stage& stage, const std::vector<Axis>& rows) {
   const plan::Uses uses = uses_of(stage);
-  for (auto other = earlier.rbegin(); other != earlier.rend(); ++other) {
-    if (std::optional<Stage> both = merged(*other, stage, rows)) {
-      *other = std::move(*both);
+  for (auto& other : std::views::reverse(earlier)) {
+    if (std::optional<Stage> both = merged(other, stage, rows)) {
+      other = std::move(*both);
       return true;
     }
-    if (uses.must_follow(uses_of(*other))) break;
+    if (uses.must_follow(uses_of(other))) break;
   }
   return false;
 }

@@ -158,7 +158,7 @@ class Exporter {
   Expression floor_division(bool wants_remainder, const Expression& a, const Expression& b,
                             DType dtype) const {
     const Expression remainder = a % b;
-    const Expression truncated = wants_remainder ? remainder : a / b;
+    Expression truncated = wants_remainder ? remainder : a / b;
     if (!dtype.is_signed_integer()) return truncated;
     const Expression zero = number(0, dtype);
     const auto* divisor = b.as<Literal>();

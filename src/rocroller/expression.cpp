@@ -222,8 +222,7 @@ Expression Expression::transform(const std::function<Expression(const Expression
     for (const Expression& operand : node.operands()) operands.push_back(replaced[operand.identity()]);
     const bool is_kept =
         std::ranges::equal(operands, node.operands(), {}, &Expression::identity, &Expression::identity);
-    replaced[node.identity()] =
-        replace(is_kept ? node : Expression(node.op(), std::move(operands), node.attributes()));
+    replaced[node.identity()] = replace(is_kept ? node : Expression(node.op(), operands, node.attributes()));
   }
   return replaced[identity()];
 }

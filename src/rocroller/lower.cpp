@@ -321,7 +321,7 @@ class Lowering {
         return steps_.let(type, lanes, "ny.where(ny.bool({}), {}, {})", in[0].name, in[1].name, in[2].name);
       }
       case Op::Convert: {
-        const Variable elements = steps_.convert(in[0], type);
+        Variable elements = steps_.convert(in[0], type);
         if (type.element_count() == 1) return elements;
         return steps_.let(type, true, "_pack({}, {}, {})", elements.name, type.element_count(),
                           elements.has_lanes || is_from_placeholder ? "False" : "True");

@@ -3,10 +3,10 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <strings.h>
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 
 #include "nybble/error.h"
 #include "serial/document.h"
@@ -71,7 +71,8 @@ constexpr auto data_type_names = [] {
 }();
 
 bool is_same_word(std::string_view a, std::string_view b) {
-  return a.size() == b.size() && strncasecmp(a.data(), b.data(), a.size()) == 0;
+  return std::ranges::equal(
+      a, b, [](unsigned char x, unsigned char y) { return std::tolower(x) == std::tolower(y); });
 }
 
 bool is_complex(DataType type) { return type == ComplexFloat || type == ComplexDouble; }

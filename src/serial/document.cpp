@@ -50,9 +50,10 @@ class Validator {
       const Extent& child = extents_[entry.value];
       if (child.height == open) fail(entry, "this leads back to a value that contains it, which is a cycle");
       if (path_.size() > max_nesting) fail(entry, nesting_limit());
+      expansion_ += child.values;
       if (child.values == 0) {
         measure(entry.value);
-      } else if ((expansion_ += child.values) > max_alias_expansion) {
+      } else if (expansion_ > max_alias_expansion) {
         fail(entry, fmt::format("the aliases expand past the limit of {} values", max_alias_expansion));
       }
       if (path_.size() + child.height > max_nesting) fail(entry, nesting_limit());

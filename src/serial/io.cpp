@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <fstream>
+#include <ranges>
 #include <sstream>
 #include <system_error>
 
@@ -180,8 +181,8 @@ void Io::provide(const std::type_info& type, void* context, Callback<> body) {
 }
 
 void* Io::find_context(const std::type_info& type) const {
-  for (auto each = state_.contexts.rbegin(); each != state_.contexts.rend(); ++each) {
-    if (each->first == type) return each->second;
+  for (auto& context : std::views::reverse(state_.contexts)) {
+    if (context.first == type) return context.second;
   }
   fail("the mapping asks for a context that was not given");
 }

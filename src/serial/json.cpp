@@ -37,9 +37,7 @@ class Handler {
  public:
   Handler(std::string_view text, Document& document) : text_(text), builder_(document) {}
 
-  void run() {
-    Json::sax_parse(Cursor{text_.data(), &reached_}, Cursor{text_.data() + text_.size(), &reached_}, this);
-  }
+  void run() { Json::sax_parse(Cursor{text_.begin(), &reached_}, Cursor{text_.end(), &reached_}, this); }
 
   bool null() { return add(Kind::Null, "null"); }
   bool boolean(bool value) { return add(Kind::Bool, value ? "true" : "false"); }

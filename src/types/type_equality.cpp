@@ -1,5 +1,6 @@
 // Structural equality and hashing. Bound variables count by position, and aliases as what they stand for.
 #include <algorithm>
+#include <ranges>
 
 #include "nybble/type.h"
 #include "types/overloaded.h"
@@ -39,8 +40,8 @@ class Comparison {
   }
 
   bool same_variable(const Type& a, const Type& b) {
-    for (auto pair = pairs_.rbegin(); pair != pairs_.rend(); ++pair) {
-      if (pair->first.is(a) || pair->second.is(b)) return pair->first.is(a) && pair->second.is(b);
+    for (auto& pair : std::views::reverse(pairs_)) {
+      if (pair.first.is(a) || pair.second.is(b)) return pair.first.is(a) && pair.second.is(b);
     }
     if (!maps_free_) return a.is(b);
     pairs_.emplace_back(a, b);

@@ -16,7 +16,7 @@ class Solver::Unifier {
       : solver_(solver), a_(a), b_(b), span_(span) {}
 
   Type unify(const Type& first, const Type& second) {
-    const Type a = solver_.head(first);
+    Type a = solver_.head(first);
     const Type b = solver_.head(second);
     if (a.is(b)) return a;
     if (b.as<Hole>() != nullptr) return fill(b, a);
@@ -81,7 +81,7 @@ class Solver::Unifier {
       return unify(std::get<Type>(a), std::get<Type>(b));
     }
     if (std::holds_alternative<AnySize>(a) || std::holds_alternative<AnySize>(b)) return AnySize{};
-    const Size ours = solver_.resolve(std::get<Size>(a));
+    Size ours = solver_.resolve(std::get<Size>(a));
     const Size theirs = solver_.resolve(std::get<Size>(b));
     const SizeFact fact = SizeFact::equal(ours, theirs);
     const Shape variables = fact.size.variables();
@@ -104,7 +104,7 @@ class Solver::Unifier {
       const auto first = other.axes.begin() + static_cast<ptrdiff_t>(i);
       std::vector<Axis> axes(first, first + (std::ssize(other.axes) + 1 - std::ssize(pattern.axes)));
       const auto* lone = axes.size() == 1 ? std::get_if<Type>(axes.data()) : nullptr;
-      unify(*run, lone != nullptr ? *lone : tensor(boolean, std::move(axes)));
+      unify(*run, lone != nullptr ? *lone : tensor(boolean, axes));
       return;
     }
   }

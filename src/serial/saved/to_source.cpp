@@ -9,6 +9,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <ranges>
 
 #include "check/scope.h"
 #include "formats/scalar.h"
@@ -30,7 +31,7 @@ std::string string_literal(std::string_view text) {
 }
 
 /// A name from a file must not become code.
-const std::string& identifier(const std::string& name) {
+std::string identifier(const std::string& name) {
   const auto is_letter = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c >= 0x80; };
   if (!name.empty() && std::ranges::all_of(name, is_letter)) return name;
   throw FileError(fmt::format("cannot write {} as source, since it is not a name", serial::quote(name)));
@@ -73,8 +74,9 @@ class Writer {
 
   std::string write() {
     // The saved kernel has the first claim on its name.
-    for (auto each = file_.functions.rbegin(); each != file_.functions.rend(); ++each) {
-      functions_[each->first] = claim(std::string(syntax_of(each->first).name), "def " + each->first).first;
+    for (const auto& function : std::views::reverse(file_.functions)) {
+      functions_[function.first] =
+          claim(std::string(syntax_of(function.first).name), "def " + function.first).first;
     }
     for (const auto& [key, function] : file_.functions) write_function(key, function);
     return imports_ + body_;

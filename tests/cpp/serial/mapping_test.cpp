@@ -120,7 +120,7 @@ TEST(Mapping, KeepsEveryString) {
 }
 
 TEST(Mapping, KeepsEveryCodeOfEveryDType) {
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat.
   for (const DType dtype : DType::built_in()) {
     if (dtype.kind() == DTypeKind::Complex || dtype.is_bool()) continue;
     const uint64_t mask = ~uint64_t{0} >> (64 - dtype.bits());
