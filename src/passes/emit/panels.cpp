@@ -9,6 +9,7 @@
 // A word is one element, or the integers that share 32 bits. A panel holds each word of depth for all its
 // lines.
 #include <algorithm>
+#include <bit>
 #include <numeric>
 
 #include "passes/emit/product.h"
@@ -208,6 +209,18 @@ class Panels {
     }
   }
 
+  /// Short runs of many lines are too many streams for the processor to follow, so this asks for them.
+  void prefetch_lines(Value first, const Slice& slice) const {
+    const auto lanes =
+        static_cast<int>(std::min<int64_t>(slice_, 512 / std::bit_ceil<unsigned>(streamed_.bits)));
+    builder_.loop(first, first + product_.register_lines, 1, [&](Value line) {
+      task_.bind(streamed_.lines().variable, line);
+      for (int64_t depth = 0; depth < slice_; depth += lanes) {
+        prefetch_loads(task_, {streamed_.depth().variable.id(), slice.first + depth, lanes}, streamed_.stage);
+      }
+    });
+  }
+
   /// One slice of a few streamed lines, by every panel.
   void multiply(const Slice& slice, Value line) const {
     const Value first = task_.size(tiling().begin) + line;
@@ -216,6 +229,8 @@ class Panels {
                  slice_lines_);
     if (streamed_.scales)
       decode_lines(*streamed_.scales, first, count, first_step(slice), steps(slice), lanes_, slice_scales_);
+
+    prefetch_lines(first + product_.register_lines, slice);
 
     const tile::Type type{total_, panel_lines_};
     builder_.loop(builder_.index(0), (held_lines() + panel_lines_ - 1) / panel_lines_, 1, [&](Value number) {
