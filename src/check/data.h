@@ -9,7 +9,8 @@
 
 namespace nybble::check {
 
-/// `fields` are all of the constructor's, in order. `given` is the data type, if the user wrote its arguments.
+/// `fields` are all of the constructor's, in order. `given` is the data type, if the user wrote its
+/// arguments.
 Boxed make_data(Context& context, const Former& constructor, Values fields, const std::optional<Type>& given);
 /// A truth. Fails unless the value has the constructor's data type.
 Value is_made_by(Context& context, const Value& value, const Former& constructor);
