@@ -53,6 +53,10 @@ void bind_quantized(nb::module_& module) {
       .def_prop_ro("mT", [](Self self) { return HostQuantized{self.quantized.transposed(), self.framework}; })
       .def_prop_ro("T", [](nb::handle self) { return call_hook("quantized_transpose", self); })
       .def("__getitem__", hook("quantized_item"))
+      .def("__array__",  // NumPy would wrap it in an array of objects.
+           [](Self, const nb::args&, const nb::kwargs&) {
+             throw nb::type_error("a Quantized is no array; ny.dequantize gives its values");
+           })
       .def("__matmul__", hook("quantized_matmul"))
       .def("__rmatmul__", hook("quantized_rmatmul"))
       .def("__reduce__", hook("quantized_reduce"))

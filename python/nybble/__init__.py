@@ -106,7 +106,9 @@ def __getattr__(name: str) -> Any:
     if name[:1].isupper() and (cls := _kernel.library_class(name)) is not None:
         return globals().setdefault(name, cls)
     if name.startswith("_") or name not in _native.library_names():
-        raise AttributeError(f"module 'nybble' has no attribute {name!r}")
+        meant = [ours for ours, each in _BUILT_IN_DTYPES.items() if each._numpy_name == name]
+        hint = f"; did you mean 'ny.{meant[0]}'?" if name and meant else ""
+        raise AttributeError(f"module 'nybble' has no attribute {name!r}{hint}")
     return globals().setdefault(name, _kernel.library_kernel(name))
 
 

@@ -53,6 +53,8 @@ def quantized_transpose(q: Quantized) -> Quantized:
 def quantized_item(q: Quantized, index: Any) -> Any:
     if isinstance(index, slice):
         return library_kernel("_quantized_rows")(q, index.start, index.stop, index.step)
+    if isinstance(index, tuple):
+        raise CallError(f"only the first axis of {q!r} can be indexed; for others, use ny.dequantize first")
     if isinstance(index, int) and not -q.shape[0] <= index < q.shape[0]:
         raise IndexError(f"index {index} is out of range for {q!r}")
     return library_kernel("_quantized_item")(q, index)

@@ -96,6 +96,10 @@ def test_transposes_and_rows():
     assert len(list(q)) == 6
     with pytest.raises(ny.CallError, match="first axis"):
         q.T[0]
+    with pytest.raises(ny.CallError, match="only the first axis"):
+        q[:, :16]
+    with pytest.raises(TypeError, match="dequantize"):
+        np.asarray(q)
 
 
 @pytest.mark.parametrize("format", ["nvfp4", OWN])
