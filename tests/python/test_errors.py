@@ -1,12 +1,13 @@
 """What bad source and bad calls are told."""
 
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import nybble as ny
+from built import ROOT
+from manual import blocks_of
 from numpy_oracle import kernel, module, whole
 
 HEADER = "def f(x: f32['n', 64], y: f32[32], z: f32['m', 64], i: i32['n'], c: ny.bool, h: ny.handle):\n    "
@@ -28,6 +29,7 @@ FAULTS = [
     ("return w", "unknown-name", "`w` is not defined"),
     ("return exp(x)", "unknown-name", "did you mean `ny.exp`?"),
     ("return ny.sofmax(x)", "unknown-name", "did you mean `softmax`?"),
+    ("return ny.bfloat16(x)", "unknown-name", "did you mean `ny.bf16`?"),
     ("return x.shap", "unknown-name", "f32[n, 64] has no attribute `shap`"),
     ("if c: w = x\n    return w", "unknown-name", "`w` may have no value here"),
     ("w: f32['n +'] = y", "annotation", '"n +" is not a size'),
@@ -81,27 +83,12 @@ def test_faults_in_source(body, code, words):
     assert words in message
 
 
-ROOT = Path(__file__).parents[2]
-INDEX = (ROOT / "docs/errors.md").read_text()
-EXAMPLES = re.findall(
-    r"^## `([a-z-]+)`\n(?:(?!^## ).)*?```python\n(.*?)\n# ([^\n]*)\n```", INDEX, re.MULTILINE | re.DOTALL
-)
-
-
 def test_every_code_is_in_the_index():
     codes = set(re.findall(r'return "([a-z-]+)";', (ROOT / "src/syntax/diagnostic.cpp").read_text()))
-    assert codes == set(re.findall(r"^## `([a-z-]+)`", INDEX, re.MULTILINE))
-    # That example needs C++, and tests/cpp/api/data_test.cpp runs it.
-    assert codes - {"relation"} == {code for code, _, _ in EXAMPLES}
-
-
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize(("code", "source", "words"), EXAMPLES, ids=[example[0] for example in EXAMPLES])
-def test_the_examples_of_the_index(code, source, words):
-    with pytest.raises((ny.CompileError, ny.CompileWarning)) as caught:
-        ny.compile("import nybble as ny\nfrom nybble import List, Option, f32, i32\n" + source)
-    assert re.findall(r"(?:error|warning)\[([a-z-]+)\]", str(caught.value)) == [code]
-    assert words in str(caught.value)
+    index = ROOT / "docs/errors.md"
+    assert codes == set(re.findall(r"^## `([a-z-]+)`", index.read_text(), re.MULTILINE))
+    shown = {block.heading.strip("`") for block in blocks_of(index) if block.language == "python error"}
+    assert shown == codes - {"relation"}  # That example needs C++, and is in types.md.
 
 
 def test_the_whole_message():
@@ -164,6 +151,11 @@ def test_faults_in_calls(source, arguments, words):
     for call in (f, f.interpret):
         with pytest.raises(ny.CallError, match=re.escape(words)):
             call(*arguments)
+
+
+def test_numpys_name_for_a_dtype_leads_to_ours():
+    with pytest.raises(AttributeError, match=r"did you mean 'ny\.f32'"):
+        _ = ny.float32
 
 
 def test_a_direct_call_names_the_function():

@@ -2,9 +2,6 @@
 
 import copy
 import pickle
-import re
-import runpy
-from pathlib import Path
 from typing import NamedTuple
 
 import jax
@@ -154,13 +151,6 @@ def test_no_gradient_is_lost_silently():
     y = ny.torch.differentiable(cube, cube_backward)(x.requires_grad_(), 1)
     with pytest.raises(ny.CallError, match="requires a gradient"):
         torch.autograd.grad(y.sum(), x, create_graph=True)
-
-
-def test_the_examples_in_the_docs(tmp_path):
-    page = (Path(__file__).parents[2] / "docs/frameworks.md").read_text()
-    (tmp_path / "example.py").write_text("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)))
-    w = runpy.run_path(str(tmp_path / "example.py"))["w"]
-    assert_close(w.grad, 1 + 3 * w * w)
 
 
 # torch.compile

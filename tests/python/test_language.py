@@ -314,10 +314,7 @@ def test_the_graph_has_no_needless_nodes():
     ] == ["mul", "3", "mul"]
 
 
-def test_the_reference_is_true_and_complete():
+def test_the_reference_is_complete():
     docs = Path(__file__).parents[2] / "docs"
-    reference = (docs / "language.md").read_text()
-    example = reference.split("```python\n")[1].split("```")[0]
-    assert f"`{ny.compile(example).scale_blocks.type}`" in reference
-    words = set(re.findall(r"\w+", reference + (docs / "maths.md").read_text()))
+    words = set(re.findall(r"\w+", (docs / "language.md").read_text() + (docs / "maths.md").read_text()))
     assert set(ny._native.library_names()) <= words

@@ -3,8 +3,6 @@
 import json
 import os
 import random
-import re
-import runpy
 import struct
 import subprocess
 from collections.abc import Callable
@@ -362,12 +360,3 @@ def test_commands_take_and_convert_saved_files(tmp_path):
     assert bits(np.load(tmp_path / "y.npy")) == bits(saved_examples.peak(X))
     ny.save(E3M3, tmp_path / "format.yaml")
     assert "no function" in nybble("run", "format.yaml", "f", "-o", "y.npy", status=1)
-
-
-@pytest.mark.parametrize("page", ["saving.md", "rocroller.md"])
-def test_the_examples_in_the_docs(page, tmp_path):
-    text = (Path(__file__).parents[2] / "docs" / page).read_text()
-    (tmp_path / "narrow.py").write_text("".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)))
-    names = runpy.run_path(str(tmp_path / "narrow.py"))
-    for shown in re.findall(r"```yaml\n(.*?)```", text, re.DOTALL):
-        assert ny.dumps(names["narrow"]) == shown

@@ -4,7 +4,6 @@ The rows on holes, relations and kinds are in tests/cpp/types and tests/cpp/api.
 """
 
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -309,14 +308,6 @@ def test_all_independent_errors_are_reported():
 def test_a_long_chain_of_calls_is_checked_once_each():
     lines = [f"def g{i}(x: f32['n']): return g{i + 1}(x) + 1" for i in range(2000)]
     assert module("\n".join(lines) + "\ndef g2000(x: f32['n']): return x").g0.type == "(x: f32[n]) -> f32[n]"
-
-
-def test_the_example_in_the_docs():
-    page = (Path(__file__).parents[2] / "docs/types.md").read_text()
-    functions = ny.compile(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
-    assert all(f"`{each.type}`" in page for each in functions)
-    leaves = [functions.Tree.Leaf(np.array(row, F32)) for row in ([1, 5], [4, 2])]
-    assert both(functions.largest, functions.Tree.Fork(*leaves)).tolist() == [4, 5]
 
 
 @pytest.mark.parametrize(
