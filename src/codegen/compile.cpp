@@ -19,12 +19,12 @@ namespace {
 /// Gives LLVM's text if there is no file type.
 std::string compile(const tile::Program& program, const std::string& symbol,
                     std::optional<llvm::CodeGenFileType> file_type) {
-  const std::unique_ptr<llvm::TargetMachine> machine = make_machine(program.target);
+  llvm::TargetMachine& machine = machine_for(program.target);
   llvm::LLVMContext context;
   context.setDiscardValueNames(file_type.has_value());
   llvm::Module module("nybble", context);
-  module.setTargetTriple(machine->getTargetTriple());
-  module.setDataLayout(machine->createDataLayout());
+  module.setTargetTriple(machine.getTargetTriple());
+  module.setDataLayout(machine.createDataLayout());
   translate(program, symbol, module);
 
   llvm::SmallString<0> output;
@@ -34,11 +34,11 @@ std::string compile(const tile::Program& program, const std::string& symbol,
 
   // The tile builder has already folded, shared and lifted, so the list is short.
   llvm::legacy::PassManager passes;
-  passes.add(llvm::createTargetTransformInfoWrapperPass(machine->getTargetIRAnalysis()));
+  passes.add(llvm::createTargetTransformInfoWrapperPass(machine.getTargetIRAnalysis()));
   passes.add(llvm::createSROAPass());
   passes.add(llvm::createEarlyCSEPass());
   passes.add(llvm::createCFGSimplificationPass());
-  if (file_type && machine->addPassesToEmitFile(passes, stream, nullptr, *file_type)) {
+  if (file_type && machine.addPassesToEmitFile(passes, stream, nullptr, *file_type)) {
     throw InternalError("LLVM cannot write code for " + program.target.cpu);
   }
   passes.run(module);

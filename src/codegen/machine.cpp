@@ -10,6 +10,10 @@
 #include <llvm/TargetParser/SubtargetFeature.h>
 #include <llvm/TargetParser/X86TargetParser.h>
 
+#include <map>
+#include <memory>
+#include <tuple>
+
 #include "codegen/codegen.h"
 #include "nybble/error.h"
 
@@ -51,15 +55,18 @@ const llvm::Target& back_end(Family family) {
   return *found;
 }
 
-std::unique_ptr<llvm::MCSubtargetInfo> describe(const Target& target) {
-  return std::unique_ptr<llvm::MCSubtargetInfo>(
-      back_end(target.family).createMCSubtargetInfo(triple_of(target.family), target.cpu, target.features));
+const llvm::MCSubtargetInfo* describe(const Target& target) {
+  return machine_for(target).getMCSubtargetInfo();
+}
+
+const llvm::StringMap<bool>& host_features() {
+  static const llvm::StringMap<bool> features = llvm::sys::getHostCPUFeatures();
+  return features;
 }
 
 Target host_target() {
   llvm::SubtargetFeatures features;
-  for (const auto& feature : llvm::sys::getHostCPUFeatures())
-    features.AddFeature(feature.first(), feature.second);
+  for (const auto& feature : host_features()) features.AddFeature(feature.first(), feature.second);
   return {
       .family = host_family(), .cpu = llvm::sys::getHostCPUName().str(), .features = features.getString()};
 }
@@ -87,7 +94,7 @@ Target find_target(std::string_view cpu, std::string_view features) {
     target.registers = 32;
     return target;
   }
-  const auto description = describe(target);
+  const auto* description = describe(target);
   target.converts_f16 = description->checkFeatures("+f16c");
   target.fuses = description->checkFeatures("+fma");
   if (description->checkFeatures("+avx512f,+avx512bw,+avx512vl,+avx512dq")) {
@@ -107,20 +114,26 @@ Target find_target(std::string_view cpu, std::string_view features) {
 bool runs_here(const Target& target) {
   if (target.family != host_family()) return false;
   if (!target.features.empty()) return true;
-  const auto description = describe(target);
-  for (const auto& feature : llvm::sys::getHostCPUFeatures()) {
+  const auto* description = describe(target);
+  for (const auto& feature : host_features()) {
     if (!feature.second && description->checkFeatures("+" + feature.first().str())) return false;
   }
   return true;
 }
 
-std::unique_ptr<llvm::TargetMachine> make_machine(const Target& target) {
-  llvm::TargetOptions options;
-  options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
-  return std::unique_ptr<llvm::TargetMachine>(
-      back_end(target.family)
-          .createTargetMachine(triple_of(target.family), target.cpu, target.features, options,
-                               llvm::Reloc::PIC_, llvm::CodeModel::Small, llvm::CodeGenOptLevel::Default));
+llvm::TargetMachine& machine_for(const Target& target) {
+  thread_local std::map<std::tuple<Family, std::string, std::string>, std::unique_ptr<llvm::TargetMachine>>
+      machines;
+  std::unique_ptr<llvm::TargetMachine>& machine = machines[{target.family, target.cpu, target.features}];
+  if (!machine) {
+    llvm::TargetOptions options;
+    options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
+    machine.reset(back_end(target.family)
+                      .createTargetMachine(triple_of(target.family), target.cpu, target.features, options,
+                                           llvm::Reloc::PIC_, llvm::CodeModel::Small,
+                                           llvm::CodeGenOptLevel::Default));
+  }
+  return *machine;
 }
 
 }  // namespace nybble::codegen

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <memory>
-
 #include "ir/target.h"
 
 namespace llvm {
@@ -10,6 +8,7 @@ class TargetMachine;
 
 namespace nybble::codegen {
 
-std::unique_ptr<llvm::TargetMachine> make_machine(const Target& target);
+/// Each thread keeps its own, since making one takes as long as compiling a small kernel.
+llvm::TargetMachine& machine_for(const Target& target);
 
 }  // namespace nybble::codegen
