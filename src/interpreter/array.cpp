@@ -32,10 +32,18 @@ uint64_t clean(uint64_t code, DType dtype) {
   return dtype.is_bool() ? code != 0 : code & low_bits(dtype.bits());
 }
 
-uint64_t load(const std::byte* address, int bytes) {
-  uint64_t code = 0;
-  std::memcpy(&code, address, bytes);
+template <typename Code>
+Code load(const std::byte* address) {
+  Code code = 0;
+  std::memcpy(&code, address, sizeof code);
   return code;
+}
+
+uint64_t load(const std::byte* address, int bytes) {
+  if (bytes == 1) return load<uint8_t>(address);
+  if (bytes == 2) return load<uint16_t>(address);
+  if (bytes == 4) return load<uint32_t>(address);
+  return load<uint64_t>(address);
 }
 
 /// Touches a second byte only if the element reaches into it.
