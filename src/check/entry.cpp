@@ -283,7 +283,9 @@ class Entry {
     if (const auto* tuple = std::get_if<Tuple>(&known.value)) {
       std::vector<Value> items;
       // The other parts of a quantised tensor follow from its extent, in a way that depends on its layout.
-      const size_t declared_items = std::min(type.items.size(), is_quantized(tuple) ? 1 : SIZE_MAX);
+      // A stand-in has the layout that its type describes.
+      const bool has_own_layout = is_quantized(tuple) && purpose_ != Purpose::Definition;
+      const size_t declared_items = std::min(type.items.size(), has_own_layout ? 1 : SIZE_MAX);
       for (size_t i = 0; i < tuple->items.size(); ++i) {
         if (is_quantized(tuple) && i >= quantized_field::format)
           fix_next_leaves(count_leaves(tuple->items[i]));

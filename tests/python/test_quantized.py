@@ -205,6 +205,22 @@ def test_the_type_in_source_text():
 
 
 @pytest.mark.parametrize(
+    ("format", "axes", "shape"),
+    [
+        ("mxfp8", "'m', 32", (3, 32)),
+        ("mxint8", "1, 'k'", (1, 40)),
+        ("mxfp4", "..., 2", (3, 2)),
+        ("fp8_row", "'m', 'k'", (3, 40)),
+        ("fp8_128x128", "128, None", (128, 40)),
+    ],
+)
+def test_a_type_whose_parts_have_an_axis_of_one(format, axes, shape):
+    source = f"import nybble as ny\ndef f(q: ny.Quantized[{format!r}, {axes}]): return ny.dequantize(q)"
+    q = ny.quantize.interpret(np.random.default_rng(0).standard_normal(shape, np.float32), format)
+    assert_array_equal(ny.compile(source).f.interpret(q), ny.dequantize.interpret(q))
+
+
+@pytest.mark.parametrize(
     ("header", "body", "words"),
     [
         ('q: ny.Quantized["mxfp5", "k"]', "q", "mxfp5 is not a block format"),
