@@ -167,6 +167,30 @@ class Integer:
         return codes
 
 
+@dataclass(frozen=True)
+class Bool:
+    name = "bool"
+    bits = 1
+    storage = np.dtype(np.uint8)
+
+    def encoder(self, values):
+        return lambda mode, saturate: (values != 0).astype(self.storage)
+
+    def canonical(self, codes):
+        return codes
+
+
+def cast_kernel(source, casts):
+    """From the source's codes to those of each (target, mode, saturate)."""
+    results = "".join(
+        f"        ny.bitcast(ny.cast(x, ny.dtype({target.name!r}), rounding={mode!r}, saturate={saturate}),"
+        f" ny.u{8 * target.storage.itemsize}),\n"
+        for target, mode, saturate in casts
+    )
+    header = f"def casts(codes):\n    x = ny.bitcast(codes, ny.dtype({source.name!r}))\n"
+    return ny.compile(f"import nybble as ny\n{header}    return (\n{results}    )\n").casts
+
+
 F64 = Float("f64", 11, 52, 1023)
 F32 = Float("f32", 8, 23, 127)
 BUILT_IN_FLOATS = [

@@ -9,7 +9,17 @@ import numpy as np
 import pytest
 
 import nybble as ny
-from cast_model import BUILT_IN_FLOATS, F32, F64, FLOATS, INTEGERS, MODES, NARROW_FLOATS, USER_FLOATS
+from cast_model import (
+    BUILT_IN_FLOATS,
+    F32,
+    F64,
+    FLOATS,
+    INTEGERS,
+    MODES,
+    NARROW_FLOATS,
+    USER_FLOATS,
+    cast_kernel,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, on overflow and signalling NaN.
 
@@ -19,17 +29,6 @@ EVERY_MODE = [(mode, saturate) for mode in MODES for saturate in (False, True)]
 
 def name_of(each):
     return each.name
-
-
-def cast_kernel(source, casts):
-    """From the source's codes to those of each (target, mode, saturate)."""
-    results = "".join(
-        f"        ny.bitcast(ny.cast(x, ny.dtype({target.name!r}), rounding={mode!r}, saturate={saturate}),"
-        f" ny.u{8 * target.storage.itemsize}),\n"
-        for target, mode, saturate in casts
-    )
-    header = f"def casts(codes):\n    x = ny.bitcast(codes, ny.dtype({source.name!r}))\n"
-    return ny.compile(f"import nybble as ny\n{header}    return (\n{results}    )\n").casts
 
 
 def check_casts(source, codes, casts):
