@@ -18,7 +18,7 @@ BIN := .venv/bin
 NUMERICAL_TESTS := casts language library maths nn order products quantize
 FIND_CPP := find include python src tests -name '*.cpp'
 
-.PHONY: demo test bench gpu gpu-present lint build system
+.PHONY: demo test sweep bench gpu gpu-present lint build system
 .NOTPARALLEL:
 
 demo: build
@@ -29,6 +29,11 @@ test: build .venv/installed-test
 	cmake --build --preset default
 	ctest --test-dir build --output-on-failure --parallel "$$(nproc)"
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile
+
+# The long runs of docs/testing.md.
+sweep: build
+	$(BIN)/python tests/python/sweep_kernels.py 0 100000
+	$(BIN)/python tests/python/sweep_casts.py
 
 bench: build .venv/installed-bench .venv/installed-ggml
 	@$(INSTALL_DEBIAN) $(BENCH_PACKAGES)

@@ -10,7 +10,7 @@ import numpy as np
 
 import nybble as ny
 from dlpack_abi import Producer, read
-from test_random_kernels import difference
+from sweep_kernels import difference
 
 IS_REAL = os.environ.get("NYBBLE_TEST_GPU") == "1"
 EMULATOR = Path(ny.__file__).parents[2] / "libcuda_emulator.so"

@@ -1,543 +1,216 @@
 """Seeded random kernels, with arguments of random shapes and layouts."""
 
 import math
-import random
-import re
 from dataclasses import dataclass, replace
 
-import ml_dtypes
 import numpy as np
 
 import nybble as ny
+from random_cases import LAYOUTS, Argument, Case, names_in
+from random_operations import (
+    DTYPES,
+    FORMATS,
+    PACKABLE,
+    POWER_OF_TWO_FORMATS,
+    UNIT,
+    Axis,
+    Operations,
+    Value,
+)
 
-MAX_ELEMENTS = 600_000
 MAX_RANK = 4
-
-WIDE_FLOATS = ["f32"] * 5 + ["f64", "f16", "bf16", "bf16"]
-NARROW_FLOATS = [
-    "float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e3m4", "float8_e8m0fnu",
-    "float6_e2m3fn", "float6_e3m2fn", "float4_e2m1fn",
-]  # fmt: skip
-FLOATS = WIDE_FLOATS + NARROW_FLOATS
-INTEGERS = ["i8", "i16", "i32", "i32", "i64", "u8", "u16", "u32", "u64", "i4", "u4"]
-DTYPES = [*WIDE_FLOATS, *FLOATS, *INTEGERS, "bool", "bool"]
-PACKABLE = {"i4": 4, "u4": 4, "float4_e2m1fn": 4, "float6_e2m3fn": 6, "float6_e3m2fn": 6}
-NOT_IN_NUMPY = ["float8_ue4m3", "float5_e3m1b3fn", "float11_e5m5b15", "float19_e8m10b127"]
-LAYOUTS = ["dense"] * 5 + ["permuted", "permuted", "scattered", "padded", "misaligned"]
-MODES = ["nearest_even", "nearest_away", "toward_zero", "up", "down", "odd", "stochastic"]
+SHORT_SIZES = [0, 1, 1, 2, 3, 4, 5, 7, 8, 9, 12, 16, 17, 24, 32, 32, 33, 64, 64, 96, 100]
+# On both sides of each boundary between size classes, and of a reduction's chunk.
+LONG_SIZES = [128, 255, 256, 512, 513, 1000, 2048, 4096, 4097, 8192, 9000, 65_536, 70_001, 2**20 + 32]
+# How many elements the first parameter may have, and how often. The interpreter's time follows this number.
+# Short axes unroll from 16,384 elements, and threads start at a few times that.
+VOLUMES = {3000: 7600, 40_000: 2000, 150_000: 370, 600_000: 29, 18_000_000: 1}
 
 
-@dataclass(frozen=True)
-class Axis:
-    """Axes with equal labels are equal for the checker too."""
-
-    label: str
-    size: int
-
-    @staticmethod
-    def constant(size):
-        return Axis(str(size), size)
+def probed_size(size):
+    """A short stand-in, which blocks divide as they do the real size."""
+    return size if size <= 100 else (size - 8) % 96 + 8
 
 
-UNIT = Axis.constant(1)
+@dataclass
+class Parameter:
+    annotation: str
+    axes: tuple
+    argument: Argument
+
+    def argument_for(self, sizes, **changes):
+        return replace(self.argument, shape=tuple(map(sizes, self.axes)), **changes)
 
 
-@dataclass(frozen=True)
-class Value:
-    text: str
-    dtype: str
-    shape: tuple
-
-    @property
-    def rank(self):
-        return len(self.shape)
-
-    @property
-    def count(self):
-        return math.prod(axis.size for axis in self.shape)
-
-    def to(self, dtype):
-        return self if dtype == self.dtype else Value(f"ny.{dtype}({self.text})", dtype, self.shape)
-
-    def with_axes(self, text, position, *axes, dropped=1):
-        return Value(text, self.dtype, (*self.shape[:position], *axes, *self.shape[position + dropped :]))
-
-    def subscript(self, position, index):
-        return f"{self.text}[{':, ' * position}{index}]"
-
-
-def broadcast(a, b):
-    """None unless the shapes fit."""
-    rank = max(len(a), len(b))
-    pairs = list(zip((UNIT,) * (rank - len(a)) + a, (UNIT,) * (rank - len(b)) + b, strict=True))
-    if all(x == y or UNIT in (x, y) for x, y in pairs):
-        return tuple(y if x == UNIT else x for x, y in pairs)
-    return None
-
-
-def arithmetic_dtype(dtype):
-    return "f32" if dtype in NARROW_FLOATS else "i32" if dtype == "bool" else dtype
-
-
-@dataclass(frozen=True)
-class Argument:
-    """An array that `make` rebuilds from these fields alone."""
-
-    dtype: str
-    shape: tuple
-    layout: str
-    seed: int
-
-    def make(self):
-        rng = np.random.default_rng(self.seed)
-        x = self.lay_out(self.elements(rng), rng)
-        return ny.Tensor(x).copy(packed=True) if self.layout == "packed" else x
-
-    def elements(self, rng):
-        name = ny.dtype(self.dtype).dtype.name
-        dtype = np.dtype(getattr(ml_dtypes, name, name))
-        if self.dtype == "bool":
-            return (
-                (rng.integers(0, 2, self.shape) * rng.integers(1, 256, self.shape))
-                .astype(np.uint8)[...]
-                .view(dtype)
-            )
-        if self.dtype in INTEGERS:
-            limit = [10, 1000, 2**63][rng.integers(3)]
-            return np.asarray(rng.integers(-limit, limit, self.shape)).astype(dtype)
-        x = rng.normal(size=self.shape) * 2.0 ** rng.integers(-3, 5)
-        specials = rng.choice([np.nan, np.inf, -np.inf, 0.0, -0.0, 1e-40, 3e38, 0.5, -2.5], self.shape)
-        x = np.where(rng.random(self.shape) < rng.choice([0, 0, 0.001, 0.1]), specials, x)
-        with np.errstate(all="ignore"):
-            return np.asarray(abs(x) if self.dtype == "float8_e8m0fnu" else x).astype(dtype)
-
-    def lay_out(self, x, rng):
-        if self.layout in ("dense", "packed") or x.ndim == 0:
-            return np.asarray(x)
-        if self.layout == "broadcast":
-            return np.broadcast_to(x[(slice(None),) * rng.integers(x.ndim) + (slice(0, 1),)], x.shape)
-        order = rng.permutation(x.ndim) if self.layout in ("permuted", "scattered") else np.arange(x.ndim)
-        steps = rng.choice([1, 1, -1, 2, -3], x.ndim) if self.layout == "scattered" else np.ones(x.ndim, int)
-        shape = [x.shape[i] * abs(steps[i]) + (3 if self.layout == "padded" else 0) for i in order]
-        offset = int(self.layout == "misaligned")
-        memory = np.zeros(offset + math.prod(shape) * x.itemsize, np.uint8)[offset:].view(x.dtype)
-        view = memory.reshape(shape).transpose(np.argsort(order))[tuple(slice(None, None, s) for s in steps)]
-        view = view[tuple(map(slice, x.shape))]
-        view[...] = x
-        return view
-
-
-@dataclass(frozen=True)
-class Case:
-    parameters: tuple
-    statements: dict  # The lines that define each variable.
-    results: tuple
-    calls: tuple  # The arguments of each. The first call is valid; the others may break a rule of shapes.
-
-    def source(self):
-        lines = "\n".join([*self.statements.values(), f"return {', '.join(self.results)},"])
-        body = re.sub("^", "    ", lines, flags=re.M)
-        return f"import nybble as ny\ndef f({', '.join(self.parameters)}):\n{body}\n"
-
-    def returning(self, *results):
-        """Without the statements that the results do not need."""
-        needed = set(results)
-        for name, lines in reversed(self.statements.items()):
-            if name in needed:
-                needed.update(re.findall(r"\bv\d+", lines))
-        kept = {name: lines for name, lines in self.statements.items() if name in needed}
-        return replace(self, statements=kept, results=results)
-
-    def __str__(self):
-        calls = "".join(f"f({', '.join(f'{each}.make()' for each in call)})\n" for call in self.calls)
-        return f'f = ny.compile("""\n{self.source()}""").f\n{calls}'
-
-
-class Generator:
-    """Each operation takes a value, and gives a new one or None if it does not apply."""
-
+class Generator(Operations):
     def __init__(self, seed):
-        self.random = random.Random(seed)
-        self.pick = self.random.choice
-        self.values = []
-        self.parameters = {}  # The value for each declaration.
-        self.layouts = {}
-        self.arrays = {}  # What each variable holds in the first call.
+        super().__init__(seed)
+        (self.volume,) = self.random.choices(list(VOLUMES), list(VOLUMES.values()))
+        self.bare_share = self.pick([0, 0.5, 1])
+        self.axes = self.choose_axes()
+        self.parameters = {}
         self.statements = {}
-
-    def chance(self, probability):
-        return self.random.random() < probability
+        self.probes = {}  # What each name holds in a small call.
 
     def case(self):
-        self.add_parameters()
-        first_call = self.arguments(shrinks=False)
-        self.arrays = {x.text: argument.make() for x, argument in zip(self.values, first_call, strict=True)}
+        self.add_inputs()
         arithmetic = [self.unary, self.binary, self.binary, self.binary, self.cast, self.select, self.bitcast]
         movement = [self.transpose, self.reshape, self.slice, self.pad, self.join, self.repeat, self.roll]
-        movement += [self.take, self.look_up, self.pack, self.ramp, self.update]
-        combining = [self.reduce, self.reduce, self.normalise, self.scan, self.outer]
+        movement += [self.take, self.take_along, self.look_up, self.pack, self.ramp, self.update]
+        combining = [self.reduce, self.reduce, self.reduce, self.normalise, self.scan, self.outer]
         control = [self.branch, self.loop, self.dynamic_size]
+        models = [self.layer, self.mask, self.rotate, self.quantise, self.embed, self.linear, self.product]
         # A kernel that dwells on a few operations finds what an even mixture would not.
-        operations = arithmetic * 2 + movement + combining + control
+        operations = arithmetic * 2 + movement + combining + control + models
         operations = [*self.random.sample(operations, self.pick([5, 10, len(operations)])), self.binary]
-        for _ in range(self.random.randint(1, 20)):
+        for _ in range(self.random.randint(1, 4 if self.volume > 1_000_000 else 10)):
             value = self.pick(operations)(self.recent())
-            if value and value.rank <= MAX_RANK and value.count <= MAX_ELEMENTS:
+            if value and value.rank <= MAX_RANK and value.count <= max(2 * self.volume, 20_000):
                 self.add_statement(value)
-        results = [self.values[-1], *(self.pick(self.values) for _ in range(self.pick([0, 0, 1, 2])))]
-        calls = (first_call, self.arguments(shrinks=True), self.arguments(shrinks=True))
-        case = Case(tuple(self.parameters), self.statements, (), calls)
-        return case.returning(*(result.text for result in results))
+        results = self.results()
+        declarations = tuple(name + each.annotation for name, each in self.parameters.items())
+        calls = [tuple(each.argument for each in self.parameters.values())]
+        calls += [self.later_call() for _ in range(self.pick([0, 0, 1]))]
+        out = self.pick(LAYOUTS) if self.chance(0.25) else None
+        return Case(declarations, self.statements, (), tuple(calls), out).returning(*results)
+
+    def results(self):
+        results = [
+            self.values[-1].text,
+            *(self.pick(self.values).text for _ in range(self.pick([0, 0, 0, 1, 2]))),
+        ]
+        if self.chance(0.05) and (options := self.quantiser(self.values[-1])):
+            results[:1] = [f"ny.quantize({options}).{part}" for part in ("qdata", "scale")]
+        return results
+
+    def recent(self):
+        return self.values[-1] if self.chance(0.7) else self.pick(self.values)
 
     def add_statement(self, value):
         """Mostly drops one whose elements are nearly all alike, since it would hide faults before it."""
         name = f"v{len(self.statements)}"
         lines = (value.text if "$" in value.text else f"$ = {value.text}").replace("$", name)
-        alone = Case(tuple(self.arrays), {name: lines}, (name,), ())
-        (array,) = ny.compile(alone.source()).f.interpret(*self.arrays.values())
-        expected_type = (value.dtype, tuple(axis.size for axis in value.shape))
-        assert (ny.dtype(array.dtype).name, array.shape) == expected_type, alone.source()
-        _, counts = np.unique(array.ravel()[:: 1 + array.size // 499].astype(float), return_counts=True)
-        if array.size < 4 or counts.max() < 0.8 * counts.sum() or self.chance(0.1):
-            self.statements[name], self.arrays[name] = lines, array
+        operands = tuple(sorted(names_in(lines) - {name}))
+        source = Case(operands, {name: lines}, (name,)).source()
+        is_full_size = all(probed_size(axis.size) == axis.size for axis in self.axes)
+        try:
+            (probe,) = ny.compile(source).f.interpret(*map(self.probes.get, operands))
+        except ny.CallError:
+            if is_full_size:
+                raise
+            return
+        assert ny.dtype(probe.dtype).name == value.dtype, source
+        assert probe.shape == tuple(axis.size for axis in value.shape) or not is_full_size, source
+        with np.errstate(invalid="ignore"):
+            _, counts = np.unique(probe.ravel()[:: 1 + probe.size // 499].astype(float), return_counts=True)
+        if probe.size < 4 or counts.max() < 0.8 * counts.sum() or self.chance(0.1):
+            self.statements[name], self.probes[name] = lines, probe
             self.values.append(replace(value, text=name))
 
-    def arguments(self, shrinks):
-        """Later calls differ a little, to meet code that was compiled for the first."""
-        sizes = {}
-        for axis in self.values[0].shape:
-            smaller = [max(axis.size - less, 0) for less in (0, 0, 1, 4, 32, axis.size // 2)]
-            sizes[axis] = self.pick(smaller) if shrinks and not axis.label.isdigit() else axis.size
-        arguments = []
-        for x in self.parameters.values():
-            if not shrinks or self.chance(0.3):
-                self.layouts[x] = self.pick([*LAYOUTS, "broadcast"] + ["packed"] * 6 * (x.dtype in PACKABLE))
-            shape = tuple(sizes.get(axis, 1) for axis in x.shape)
-            arguments.append(Argument(x.dtype, shape, self.layouts[x], self.random.randrange(1000)))
-        return tuple(arguments)
-
-    def add_parameters(self):
-        sizes = [
-            self.pick([0, 1, 1, 2, 3, 4, 5, 7, 8, 12, 16, 17, 24, 32, 32, 33, 64, 96, 100])
-            for _ in range(self.pick([1, 2, 2, 2, 3]))
-        ]
-        if self.chance(0.4):
-            sizes[0] = self.pick([128, 255, 1000, 4096, 4097, 9000, 70_001, 400_000])
-            while math.prod(sizes) > MAX_ELEMENTS:
-                sizes[self.random.randrange(1, len(sizes))] //= 2
-            self.random.shuffle(sizes)
-        axes = [
-            Axis(label, size) if self.chance(0.8) else Axis.constant(size)
-            for label, size in zip("kmn", sizes, strict=False)
-        ]
-        style = self.pick(["annotated", "bare", "mixed"])
-        for name in "abc"[: self.random.randint(1, 3)]:
-            shape = tuple(axis if name == "a" or self.chance(0.8) else UNIT for axis in axes)
-            shape = shape[0 if name == "a" else self.pick([0, 0, 1]) :]
-            dtype = self.pick(DTYPES)
-            labels = ", ".join(axis.label if axis.label.isdigit() else repr(axis.label) for axis in shape)
-            is_bare = style == "bare" or (style == "mixed" and self.chance(0.5))
-            declaration = name if is_bare else f"{name}: ny.{dtype}" + (f"[{labels}]" if shape else "")
-            self.parameters[declaration] = Value(name, dtype, shape)
-            self.values.append(self.parameters[declaration])
-
-    def recent(self):
-        return self.values[-1] if self.chance(0.6) else self.pick(self.values)
-
-    def axis_of(self, x):
-        return self.random.randrange(x.rank)
-
-    def partner(self, x, widens=True):
-        """A value of `x`'s dtype that broadcasts with it; without `widens`, to its shape."""
-        shapes = [(y, broadcast(x.shape, y.shape)) for y in self.values if y != x or self.chance(0.2)]
-        return self.pick(
-            [y for y, shape in shapes if shape == x.shape or (widens and shape is not None)] or [x]
-        ).to(x.dtype)
-
-    def number(self, dtype):
-        return self.pick(["0.5", "3.0", "-0.1", "0.0", "1.0", "2.0", "1e-3"] if dtype in FLOATS else "012357")
-
-    def unary(self, x):
-        if x.dtype == "bool":
-            return replace(x, text=f"(~{x.text})")
-        x = x.to(arithmetic_dtype(x.dtype))
-        forms = ["(-#)", "ny.abs(#)", "(# * #)", "ny.clip(#, 1, 5)"]
-        if x.dtype in FLOATS:
-            functions = ["floor", "ceil", "trunc", "rint", "exp", "tanh", "log", "sigmoid"]
-            forms += [f"ny.{name}(#)" for name in functions] + ["ny.sqrt(ny.abs(#))", "ny.fma(#, #, -1.0)"]
-        else:
-            forms += ["(~#)", "(# >> 1)", "(# << 3)", "(# // 3)", "(# % 4)"]
-            forms += [f"ny.{x.dtype}(ny.{name}(#))" for name in ("count_leading_zeros", "bitwise_count")]
-        return replace(x, text=self.pick(forms).replace("#", x.text))
-
-    def binary(self, x, widens=True):
-        if x.dtype != "bool":
-            x = x.to(arithmetic_dtype(x.dtype))
-        y = self.partner(x, widens)
-        forms = ["({} + {})", "({} - {})", "({} * {})"] * 2 + ["ny.minimum({}, {})", "ny.maximum({}, {})"]
-        if x.dtype == "bool":
-            forms = ["({} & {})", "({} | {})", "({} ^ {})"]
-        elif x.dtype in FLOATS:
-            forms += ["({} / {})"] * 3 + ["({} % {})", "ny.fma({0}, {1}, {0})"]
-        else:
-            forms += ["({} & {})", "({} ^ {})", "({} << {})", "({} >> ({} & 7))"]
-            forms += [f"({{0}} {sign} ny.where({{1}} == 0, ny.{x.dtype}(1), {{1}}))" for sign in ("//", "%")]
-        if x.dtype != "bool" and self.chance(0.2):
-            y = Value(f"ny.{x.dtype}({self.number(x.dtype)})", x.dtype, ())
-        return Value(self.pick(forms).format(x.text, y.text), x.dtype, broadcast(x.shape, y.shape))
-
-    def select(self, x):
-        y = self.partner(x)
-        sign = self.pick(["==", "!="] if x.dtype == "bool" else ["<", "<=", ">", ">=", "==", "!="])
-        test = Value(f"({x.text} {sign} {y.text})", "bool", broadcast(x.shape, y.shape))
-        other = self.partner(replace(x, shape=test.shape), widens=False)
-        if other.shape != test.shape or self.chance(0.3):
-            return test
-        return Value(f"ny.where({test.text}, {x.text}, {other.text})", x.dtype, test.shape)
-
-    def cast(self, x):
-        dtype = self.pick(DTYPES + NOT_IN_NUMPY)
-        options = ""
-        if dtype != "bool" and self.chance(0.6):
-            mode = self.pick(MODES)
-            options = f", rounding={mode!r}, saturate={self.chance(0.5)}" + ", seed=7" * (
-                mode == "stochastic"
+    def later_call(self):
+        """It differs a little, to meet code that was compiled for the first."""
+        axis = self.pick(self.axes)
+        less = 0 if axis.label.isdigit() else self.pick([1, 2, 4, 32, axis.size // 2])
+        sizes = {axis: max(axis.size - less, 0) if less < axis.size or self.chance(0.1) else axis.size}
+        return tuple(
+            parameter.argument_for(
+                lambda each: sizes.get(each, each.size),
+                seed=self.random.randrange(1000),
+                **({"layout": self.layout(parameter.argument.dtype)} if self.chance(0.04) else {}),
             )
-        if dtype in NOT_IN_NUMPY:
-            return Value(f"ny.f32(ny.cast({x.text}, ny.dtype({dtype!r}){options}))", "f32", x.shape)
-        return Value(f"ny.cast({x.text}, ny.{dtype}{options})", dtype, x.shape)
-
-    def bitcast(self, x):
-        if x.dtype == "bool":
-            return None
-        width = ny.dtype(x.dtype).itemsize
-        dtype = self.pick([each for each in INTEGERS + FLOATS if ny.dtype(each).itemsize == width])
-        # The bits of a NaN are not promised.
-        numbers = (
-            f"ny.where({x.text} == {x.text}, {x.text}, ny.{x.dtype}(1))" if x.dtype in FLOATS else x.text
+            for parameter in self.parameters.values()
         )
-        return Value(f"ny.bitcast({numbers}, ny.{dtype})", dtype, x.shape)
 
-    def ramp(self, x):
-        if x.rank == 0:
+    def choose_axes(self):
+        sizes = [self.pick(SHORT_SIZES) for _ in range(self.pick([1, 2, 2, 2, 2, 3, 3, 4]))]
+        if self.volume > min(VOLUMES) or self.chance(0.2):
+            long = self.pick([size for size in LONG_SIZES if self.volume // 300 <= size <= self.volume])
+            sizes = [max(long, self.volume // 2) if len(sizes) == 1 else long, *sizes[1:]]
+        while math.prod(sizes) > self.volume:
+            sizes[self.pick([i for i in range(1, len(sizes)) if sizes[i] > 1])] //= 2
+        if self.volume > min(VOLUMES):
+            filling = self.random.randint(self.volume // 2, self.volume) // max(math.prod(sizes), 1)
+            sizes[self.pick([0, -1])] *= max(filling, 1) if all(sizes) else 1
+        self.random.shuffle(sizes)
+        return [self.new_axis(label, size) for label, size in zip("kmnr", sizes, strict=False)]
+
+    def new_axis(self, label, size):
+        return Axis(label, size) if self.chance(0.8) else Axis.constant(size)
+
+    def layout(self, dtype):
+        return self.pick([*LAYOUTS, "broadcast"] + ["packed"] * 6 * (dtype in PACKABLE))
+
+    def add_parameter(self, dtype, axes, **options):
+        name = f"p{len(self.parameters)}"
+        argument = Argument(dtype, (), self.layout(dtype), self.random.randrange(1000))
+        argument = replace(argument, shape=tuple(axis.size for axis in axes), **options)
+        labels = ", ".join(axis.label if axis.label.isdigit() else repr(axis.label) for axis in axes)
+        annotation = f": ny.{dtype}" + (f"[{labels}]" if axes else "")
+        if argument.format:
+            annotation = f": ny.Quantized[{argument.format!r}, {labels}]"
+        self.parameters[name] = Parameter("" if self.chance(self.bare_share) else annotation, axes, argument)
+        self.probes[name] = self.parameters[name].argument_for(lambda axis: probed_size(axis.size)).make()
+        return Value(name, dtype, axes)
+
+    def add_inputs(self):
+        self.values.append(self.add_parameter(self.pick(DTYPES), tuple(self.axes)))
+        for _ in range(self.random.randint(0, 2)):
+            axes = tuple(axis if self.chance(0.8) else UNIT for axis in self.axes)[self.pick([0, 0, 1]) :]
+            if len(axes) >= 2 and self.chance(0.1):
+                q = self.add_parameter("f32", axes, format=self.pick(FORMATS))
+                self.add_statement(replace(q, text=f"ny.dequantize({q.text})"))
+            else:
+                self.values.append(self.add_parameter(self.pick(DTYPES), axes))
+
+    def table_axis(self, sizes):
+        self.axes.append(self.new_axis(f"t{len(self.axes)}", self.pick(sizes)))
+        return self.axes[-1]
+
+    def embed(self, x):
+        """Rows of a packed or quantised table."""
+        if x.count > self.volume // 8:
             return None
-        axis = self.axis_of(x)
-        x = x.to(arithmetic_dtype(x.dtype))
-        ramp = f"ny.arange({x.text}.shape[{axis}])[:{', None' * (x.rank - 1 - axis)}]"
-        return replace(x, text=f"({x.text} + ny.{x.dtype}({ramp}))")
+        axes = (self.table_axis([1, 5, 40]), self.table_axis([7, 16, 32, 33, 64, 96]))
+        format = self.pick([None, self.pick([each for each in FORMATS if each != "fp8_128x128"])])
+        table = self.add_parameter("f32" if format else self.pick(list(PACKABLE)), axes, format=format)
+        rows = f"{table.text}[{self.indices(x, f'{table.text}.shape[0]')}]"
+        return Value(f"ny.dequantize({rows})" if format else rows, table.dtype, (*x.shape, axes[1]))
 
-    def transpose(self, x):
-        if x.rank < 2 or self.chance(0.15):
-            position = self.random.randint(0, x.rank)
-            return x.with_axes(x.subscript(position, "None"), position, UNIT, dropped=0)
-        order = self.random.sample(range(x.rank), x.rank)
-        return Value(f"ny.transpose({x.text}, {tuple(order)})", x.dtype, tuple(x.shape[i] for i in order))
+    # Products may sum in any order, so their factors are small whole numbers, whose sums are exact.
 
-    def reshape(self, x):
-        if x.rank == 0:
+    def factor(self, x):
+        whole = x.to("i4").to(self.pick(["f32", "f32", "bf16", "f16", "i8"]))
+        if whole.dtype == "f32" and self.chance(0.5):
+            return replace(whole, text=f"ny.quantize({whole.text}, {self.pick(POWER_OF_TWO_FORMATS)!r})")
+        return whole
+
+    def multiplied(self, function, left, right, shape):
+        depth = left.shape[-1].size
+        if depth > 4096 or depth * math.prod(axis.size for axis in shape) > 20 * max(self.volume, 40_000):
             return None
-        i = self.axis_of(x)
-        axis, sizes = x.shape[i], [f"{x.text}.shape[{k}]" for k in range(x.rank)]
-        if i + 1 < x.rank and self.chance(0.5):
-            sizes[i : i + 2] = [f"{sizes[i]} * {sizes[i + 1]}"]
-            axes, dropped = (
-                [Axis(f"({axis.label} * {x.shape[i + 1].label})", axis.size * x.shape[i + 1].size)],
-                2,
-            )
+        if left.dtype == right.dtype == "i8":
+            return Value(f"ny.{function}({left.text}, {right.text})", "i32", shape)
+        # The sign of a zero turns on the order too.
+        return Value(f"(ny.{function}({left.text}, {right.text}, dtype=ny.f32) + 0.0)", "f32", shape)
+
+    def linear(self, x):
+        if x.rank == 0 or x.shape[-1] not in self.axes or x.shape[-1].size > 4096:
+            return None
+        axes = (self.table_axis([1, 3, 16, 17, 48, 70]), x.shape[-1])
+        if self.chance(0.5):
+            options = {"format": self.pick(POWER_OF_TWO_FORMATS), "layout": self.pick(["dense", "repacked"])}
+            weights = self.add_parameter("f32", axes, whole=True, **options)
         else:
-            block = self.pick([each for each in (2, 3, 4, 8, 16, 32, 32) if axis.size % each == 0] or [1])
-            parts = [
-                (f"{sizes[i]} // {block}", Axis(f"({axis.label} // {block})", axis.size // block)),
-                (str(block), Axis.constant(block)),
-            ]
-            sizes[i : i + 1], axes = zip(*(parts if self.chance(0.8) else parts[::-1]), strict=True)
-            dropped = 1
-        return x.with_axes(f"ny.reshape({x.text}, ({', '.join(sizes)},))", i, *axes, dropped=dropped)
+            weights = self.add_parameter(self.pick(["f32", "bf16", "i8", "float8_e4m3fn"]), axes, whole=True)
+        return self.multiplied("linear", self.factor(x), weights, (*x.shape[:-1], axes[0]))
 
-    def some_slice(self, axis):
-        ends = [None, None, None, 1, 2, 5, -1, -3]
-        part = slice(
-            self.pick(ends[:6]), self.pick([*ends[:3], *ends[5:], 40]), self.pick([None, None, 2, 3, -1, -2])
-        )
-        text = ":".join("" if end is None else str(end) for end in (part.start, part.stop, part.step))
-        return text, Axis(f"{axis.label}[{text}]", len(range(axis.size)[part]))
-
-    def slice(self, x):
-        if x.rank == 0:
+    def product(self, x):
+        """Of two computed sides, as in attention scores."""
+        if x.rank < 2:
             return None
-        i = self.axis_of(x)
-        if self.chance(0.25):
-            return replace(x, text=x.subscript(i, "::-1"))
-        if x.shape[i].size > 1 and self.chance(0.3):
-            return x.with_axes(x.subscript(i, self.pick([0, 1, -1])), i)
-        text, axis = self.some_slice(x.shape[i])
-        return x.with_axes(x.subscript(i, text), i, axis)
-
-    def pad(self, x):
-        if x.rank == 0 or x.dtype == "float8_e8m0fnu":
-            return None
-        widths = tuple((self.pick([0, 0, 1, 3]), self.pick([0, 0, 2, 17])) for _ in x.shape)
-        shape = tuple(
-            Axis(f"({axis.label} + {sum(w)})", axis.size + sum(w))
-            for axis, w in zip(x.shape, widths, strict=True)
-        )
-        return Value(f"ny.pad({x.text}, {widths})", x.dtype, shape)
-
-    def join(self, x):
-        parts = [
-            self.pick([y for y in self.values if y.shape == x.shape]).to(x.dtype).text
-            for _ in range(self.pick([1, 1, 2]))
-        ]
-        items = ", ".join([x.text, *parts])
-        if x.rank == 0 or self.chance(0.5):
-            i = self.random.randint(0, x.rank)
-            return x.with_axes(f"ny.stack(({items}), axis={i})", i, Axis.constant(len(parts) + 1), dropped=0)
-        i = self.axis_of(x)
-        text, extra = self.some_slice(x.shape[i])
-        size = (len(parts) + 1) * x.shape[i].size + extra.size
-        axis = Axis(f"({len(parts) + 1} * {x.shape[i].label} + {extra.label})", size)
-        return x.with_axes(f"ny.concatenate(({items}, {x.subscript(i, text)}), axis={i})", i, axis)
-
-    def repeat(self, x):
-        if x.rank == 0:
-            return None
-        i, times = self.axis_of(x), self.pick([2, 3, 4, 16, 32])
-        repeats = tuple(times if k == i else 1 for k in range(x.rank))
-        text = self.pick([f"ny.repeat({x.text}, {times}, axis={i})", f"ny.tile({x.text}, {repeats})"])
-        return x.with_axes(text, i, Axis(f"({x.shape[i].label} * {times})", x.shape[i].size * times))
-
-    def roll(self, x):
-        if x.rank == 0:
-            return None
-        return replace(x, text=f"ny.roll({x.text}, {self.pick([1, -1, 5])}, axis={self.axis_of(x)})")
-
-    def look_up(self, x):
-        """In a small constant table, as a codebook does."""
-        size, dtype = self.pick([2, 4, 16, 32]), self.pick(["f32", "f32", "bf16", "f64", "i8", "i32"])
-        table = f"ny.{dtype}(ny.array({[self.random.randint(-99, 99) for _ in range(size)]}))"
-        indices = x.to(self.pick(["u8", "i32"])).text
-        return Value(f"ny.take({table}, {indices} & {size - 1})", dtype, x.shape)
-
-    def outer(self, x):
-        """Every element of a row with every other."""
-        if x.rank == 0:
-            return None
-        x, i = x.to(arithmetic_dtype(x.dtype)), self.axis_of(x)
-        text = f"({x.subscript(i, 'None')} * {x.subscript(i + 1, 'None')})"
-        return x.with_axes(text, i, x.shape[i], x.shape[i])
-
-    def take(self, x):
-        indices = self.pick(self.values)
-        if x.rank == 0 or x.count == 0:
-            return None
-        i = self.axis_of(x)
-        size = f"{x.text}.shape[{i}]"
-        text = f"ny.{self.pick(['i32', 'i64'])}({indices.text}) % {size}" + self.pick(["", f" - {size}"])
-        return x.with_axes(f"ny.take({x.text}, {text}, axis={i})", i, *indices.shape)
-
-    def pack(self, x):
-        if x.rank == 0:
-            return None
-        dtype = x.dtype if x.dtype in PACKABLE else self.pick(list(PACKABLE))
-        last, bits = x.shape[-1], PACKABLE[dtype]
-        if x.dtype not in PACKABLE and last.size * 8 % bits == 0 and self.chance(0.5):
-            axis = Axis(f"unpack{bits}({last.label})", last.size * 8 // bits)
-            return Value(f"ny.unpack({x.to('u8').text}, ny.{dtype})", dtype, (*x.shape[:-1], axis))
-        axis = Axis(f"pack{bits}({last.label})", -(-last.size * bits // 8))
-        return Value(f"ny.pack({x.to(dtype).text})", "u8", (*x.shape[:-1], axis))
-
-    def reduce(self, x, keepdims=False):
-        if x.rank == 0:
-            return None
-        axes = sorted(self.random.sample(range(x.rank), min(x.rank, self.pick([1, 1, 1, 2, 4]))))
-        names = ["sum", "sum", "sum", "prod", "any", "all"] + ["mean", "var"] * (x.dtype in FLOATS)
-        if all(x.shape[i].size > 0 for i in axes):
-            names += ["max", "max", "min"] + ["argmax", "argmin"] * (len(axes) == 1)
-        name, keepdims = self.pick(names), keepdims or self.chance(0.5)
-        dtype = {"any": "bool", "all": "bool", "argmax": "i64", "argmin": "i64"}.get(name)
-        dtype = dtype or (x.dtype if name in ("max", "min") else self.sum_dtype(x))
-        shape = tuple(
-            UNIT if i in axes else axis for i, axis in enumerate(x.shape) if keepdims or i not in axes
-        )
-        return Value(
-            f"ny.{name}({x.text}, axis={axes[0] if len(axes) == 1 else tuple(axes)}, keepdims={keepdims})",
-            dtype,
-            shape,
-        )
-
-    def sum_dtype(self, x):
-        return arithmetic_dtype(x.dtype) if x.dtype in FLOATS else "u64" if x.dtype[0] == "u" else "i64"
-
-    def normalise(self, x):
-        """A reduction that comes back to each element, as in softmax."""
-        x = x.to(arithmetic_dtype(x.dtype))
-        total = self.reduce(x, keepdims=True)
-        return total and replace(x, text=f"({x.text} {self.pick('-*')} {total.to(x.dtype).text})")
-
-    def scan(self, x):
-        return (
-            Value(f"ny.cumsum({x.text}, axis={self.axis_of(x)})", self.sum_dtype(x), x.shape)
-            if x.rank
-            else None
-        )
-
-    def update(self, x):
-        if x.rank == 0:
-            return None
-        i = self.axis_of(x)
-        index = (
-            self.pick([0, -1]) if x.shape[i].size > 0 and self.chance(0.3) else self.some_slice(x.shape[i])[0]
-        )
-        source = self.pick([y for y in self.values if y.shape == x.shape]).to(x.dtype)
-        patch = (
-            replace(source, text=source.subscript(i, "::-1")).subscript(i, index)
-            if self.chance(0.7)
-            else f"ny.{x.dtype}(1)"
-        )
-        return replace(x, text=f"$ = {x.text}\n{replace(x, text='$').subscript(i, index)} = {patch}")
-
-    def step(self, x):
-        """An expression in `x`, of its type."""
-        choices = [self.unary(x), self.binary(x, widens=False), self.cast(x), self.normalise(x), self.scan(x)]
-        choices += [replace(x, text=x.subscript(self.axis_of(x), "::-1"))] if x.rank else []
-        return self.pick([each for each in choices if each]).to(x.dtype).text
-
-    def condition(self):
-        y = self.pick(self.values)
-        if y.rank and self.chance(0.4):
-            return f"{y.text}.shape[{self.axis_of(y)}] > {self.pick([1, 4, 30])}"
-        return f"ny.sum({y.to('f32').text}) > 0"
-
-    def branch(self, x):
-        return replace(
-            x, text=f"if {self.condition()}:\n    $ = {self.step(x)}\nelse:\n    $ = {self.step(x)}"
-        )
-
-    def loop(self, x):
-        state = replace(x, text="$")
-        forms = [
-            f"for i in range({self.pick([0, 1, 3])}):\n    $ = {self.step(state)}",
-            f"n = ny.i32(0)\nwhile n < 3 and {self.condition()}:\n    $ = {self.step(state)}\n    n += 1",
-        ]
-        if x.rank and x.shape[0].size * x.count < 2 * MAX_ELEMENTS and x.shape[0].size <= 100:
-            row = f"ny.{x.dtype}(ny.f32($[i - 1]) + ny.f32({x.text}[i]))"
-            forms.append(f"for i in range(1, {x.text}.shape[0]):\n    $[i] = {row}")
-        return replace(x, text=f"$ = {x.text}\n{self.pick(forms)}")
-
-    def dynamic_size(self, x):
-        """An axis whose size depends on the data, which a sum then takes away."""
-        if x.rank == 0:
-            return None
-        i = self.axis_of(x)
-        state, truths = replace(x, text="w"), self.pick(self.values).to("bool")
-        grown = f"ny.concatenate((w, {x.subscript(i, ':2')}), axis={i})"
-        forms = [
-            f"w = {x.subscript(i, f':ny.sum({truths.text}) % 50')}",
-            f"w = {x.text}\nif {self.condition()}:\n    w = {state.subscript(i, '1::2')}",
-            f"w = {x.text}\nfor i in range({x.text}.shape[0] % 4):\n    w = {grown}",
-        ]
-        total = x.with_axes(f"{self.pick(forms)}\n$ = ny.sum(w, axis={i})", i)
-        return replace(total, dtype=self.sum_dtype(x))
+        right = self.factor(self.twin(x))
+        right = replace(right, text=f"{right.text}.mT")
+        return self.multiplied("matmul", self.factor(x), right, (*x.shape[:-1], x.shape[-2]))
 
 
 def generate(seed):

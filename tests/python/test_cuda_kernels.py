@@ -5,7 +5,6 @@ NYBBLE_TEST_SEEDS sets how many random kernels run. `python test_cuda_kernels.py
 
 import os
 import sys
-from types import SimpleNamespace
 
 import ml_dtypes
 import numpy as np
@@ -14,8 +13,9 @@ import pytest
 import nybble as ny
 from gpus import DEVICES, IS_REAL, agree, assert_same_bits, kernel_of, moved, shifted
 from product_cases import PAIRS, SIZES, assert_within_bound, operand, values_of
-from random_kernels import MODES, generate
-from test_random_kernels import faults_in_call
+from random_kernels import generate
+from random_operations import MODES
+from sweep_kernels import fault_in
 
 SEEDS = int(os.environ.get("NYBBLE_TEST_SEEDS", "12"))
 FORMATS = ny.block_format_names()
@@ -33,22 +33,20 @@ def gaussian(*shape, dtype=np.float32):
 
 def faults_of_seed(seed):
     device, case = device_for(seed), generate(seed)
-    kernel = ny.compile(case.source()).f
 
     def place(x):
+        if isinstance(x, ny.Quantized) and x.is_repacked:
+            return ny.repack(moved(ny.quantize(ny.dequantize(x), x.format), device))
         is_misaligned = isinstance(x, np.ndarray) and x.ndim > 0 and x.ctypes.data % 2
         return shifted(x, device, x.itemsize) if is_misaligned else moved(x, device)
 
-    class OnDevice(SimpleNamespace):
-        def __call__(self, *arguments, out):
-            return moved(kernel(*map(place, arguments), out=out and tuple(map(place, out))), "cpu")
+    def run(kernel, arguments, out):
+        results = kernel(*map(place, arguments), out=out and tuple(map(place, out)))
+        ny.synchronize()
+        return moved(results, "cpu")
 
-    stand_in = OnDevice(interpret=kernel.interpret)
-    try:
-        faults = [fault for i, call in enumerate(case.calls) for fault in faults_in_call(stand_in, call, i)]
-    except (ny.Error, ny.InternalError) as error:
-        faults = [str(error)]
-    return faults and f"# Seed {seed} on {device}: {faults[0]}\n{case}"
+    fault = fault_in(case, run)
+    return fault and f"# Seed {seed} on {device}: {fault}\n{case}"
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
