@@ -16,7 +16,7 @@ INSTALL_DEBIAN := sh tools/install_debian_packages.sh
 VENV := $(CURDIR)/.venv
 BIN := .venv/bin
 NUMERICAL_TESTS := casts language library maths nn order products quantize
-FIND_CPP := find include python src tests -name '*.cpp'
+FIND_CPP := find bench include python src tests -name '*.cpp'
 
 .PHONY: demo test sweep bench gpu gpu-present lint build system
 .NOTPARALLEL:
@@ -37,6 +37,7 @@ sweep: build
 
 bench: build .venv/installed-bench .venv/installed-ggml
 	@$(INSTALL_DEBIAN) $(BENCH_PACKAGES)
+	cmake --build --preset default --target bench_callers
 	@$(BIN)/python -m bench $(BENCH)
 
 # The CUDA tests and benchmark on a real GPU.

@@ -8,7 +8,7 @@ import platform
 import re
 from pathlib import Path
 
-from bench import worker
+from bench import results, worker
 from bench.compare import Race
 from bench.libraries import AVX2, MEMORY, NYBBLE, PEERS
 from bench.report import Report
@@ -16,7 +16,7 @@ from bench.sections import SECTIONS
 from bench.workloads import WORKLOADS
 
 ROWS = [name for name, workload in WORKLOADS.items() if workload.goals]
-YARDSTICKS = [MEMORY, AVX2] if platform.machine() == "x86_64" else [MEMORY]
+YARDSTICKS = [MEMORY, AVX2] if "AVX2" in worker.TARGETS else [MEMORY]
 
 
 def parse_options() -> argparse.Namespace:
@@ -36,6 +36,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--seconds", type=float, default=0.1, help="for one variant in one round")
     parser.add_argument("--checkpoint-gb", type=float, default=4, help="the size that `converting` converts")
     parser.add_argument("--markdown", type=Path, default="build/benchmark.md", metavar="FILE")
+    parser.add_argument("--json", type=Path, default=results.DEFAULT_PATH, metavar="FILE")
     return parser.parse_args()
 
 
@@ -52,7 +53,7 @@ def main() -> int:
         workers = {name: stack.enter_context(worker.Worker(name)) for name in [NYBBLE, *options.peers]}
         markdown = stack.enter_context(options.markdown.open("w"))
         report = Report(Race(workers, options.rounds, options.seconds), workloads, markdown)
-        report.checkpoint_gb = options.checkpoint_gb
+        report.checkpoint_gb, report.results_path = options.checkpoint_gb, options.json
         report.note(
             f"{cpu_name()}, {options.threads} threads, target {os.environ.get('NYBBLE_CPU', 'native')}."
         )

@@ -1,13 +1,17 @@
 """Times one workload in several libraries, leaving out any that computes the wrong thing."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import contextlib
+import functools
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from unittest import mock
 
 import numpy as np
 
 from bench import worker
 from bench.libraries import AVX2, MEMORY, NYBBLE, PEERS
-from bench.workloads import Array, Case, Workload
+from bench.workloads import WORKLOADS, Array, Case, Workload
 
 CONTENDER_MARGIN = 4  # A peer this many times slower than the fastest is not timed again.
 
@@ -22,6 +26,8 @@ class Timings:
     avx2: float | None = None
     peers: dict[str, float] = field(default_factory=dict)
     memory: float | None = None
+    libraries: dict[str, float] = field(default_factory=dict)
+    """The fastest variant's, for each."""
     faults: dict[str, str] = field(default_factory=dict)
     nybble_failed: bool = False
 
@@ -62,6 +68,12 @@ class Judge:
         return [part.astype(np.float64) for part in ([decode(*typed)] if decode else typed)]
 
 
+@functools.cache
+def judge_of(workload: str, case: Case) -> Judge:
+    """Several sections time the same cases, and NumPy is slow to give the right answers."""
+    return Judge(WORKLOADS[workload], case)
+
+
 @dataclass(frozen=True)
 class Race:
     workers: Mapping[str, worker.Worker]
@@ -71,6 +83,14 @@ class Race:
 
     def only(self, *libraries: str) -> "Race":
         return Race({k: v for k, v in self.workers.items() if k in libraries}, self.rounds, self.budget)
+
+    @contextlib.contextmanager
+    def afresh(self, libraries: Iterable[str], environment: Mapping[str, str]) -> Iterator["Race"]:
+        """The same race between new processes. They, and any other that is started, get this environment."""
+        with mock.patch.dict(os.environ, environment), contextlib.ExitStack() as stack:
+            yield replace(
+                self, workers={name: stack.enter_context(worker.Worker(name)) for name in libraries}
+            )
 
     def run(self, workload: Workload, case: Case) -> Timings:
         """Each time is the lowest of the rounds' medians. Libraries take turns, and so share any noise."""
@@ -91,15 +111,15 @@ class Race:
         fastest = {
             libraries[variant]: variant for variant in sorted(best, key=best.__getitem__, reverse=True)
         }
-        times = {library: best[variant] for library, variant in fastest.items()}
-        timings.nybble, timings.avx2, timings.memory = map(times.get, (NYBBLE, AVX2, MEMORY))
+        timings.libraries = {library: best[variant] for library, variant in fastest.items()}
+        timings.nybble, timings.avx2, timings.memory = map(timings.libraries.get, (NYBBLE, AVX2, MEMORY))
         timings.nybble_variant = fastest.get(NYBBLE, NYBBLE)
         return timings
 
     def _prepare(self, workload: Workload, case: Case, timings: Timings) -> dict[str, str]:
         """The library of each variant that gives the right answer."""
         jobs = {name: w.submit(worker.prepare, workload.name, case) for name, w in self.workers.items()}
-        judge = Judge(workload, case)
+        judge = judge_of(workload.name, case)
         libraries = {}
         for library, job in jobs.items():
             for variant, outcome in job.result().items():
@@ -109,7 +129,7 @@ class Race:
                     fault = None if library == MEMORY else judge.find_fault(outcome, library in PEERS)
                 if fault:
                     timings.faults[variant] = fault
-                    timings.nybble_failed |= library in (NYBBLE, AVX2)
+                    timings.nybble_failed |= library not in (*PEERS, MEMORY)
                 else:
                     libraries[variant] = library
         return libraries

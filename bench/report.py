@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TextIO
 
 from bench import worker
@@ -28,6 +29,7 @@ def print_row(headings: Sequence[str], cells: Sequence[str]) -> None:
 
 class Report:
     checkpoint_gb: float
+    results_path: Path
 
     def __init__(self, race: Race, workloads: Sequence[Workload], markdown: TextIO) -> None:
         self.race = race

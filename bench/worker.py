@@ -7,6 +7,7 @@ import itertools
 import math
 import multiprocessing
 import os
+import platform
 import statistics
 import time
 from collections.abc import Callable, Mapping
@@ -15,7 +16,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from bench.libraries import Library
+from bench.libraries import Library, NativeLoop
 from bench.workloads import WORKLOADS, Array, Case
 from bench.workloads.blocks import flatten
 
@@ -23,11 +24,26 @@ Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
 SAMPLED_ROWS = 64
+MOST_SAMPLED, SAMPLED_PLACES = 1 << 19, 512  # Where those rows hold more, their longest axis is sampled too.
 LEAST_SAMPLES, ENOUGH_SAMPLES = 3, 15
 LEAST_SAMPLE_SECONDS = 1e-4
 SLOW_CALL_SECONDS = 0.05  # Such a call gains nothing from warm caches, so its first runs count too.
 COLD_BYTES = 370e6
 POOL_SPIN_SECONDS = 0.02
+# Each library's own switch. Numba and ggml are never run under these.
+AVX2_ONLY = {
+    "NYBBLE_CPU": "x86-64-v3",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "TORCHINDUCTOR_CPP_MARCH": "x86-64-v3",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+    "OPENBLAS_CORETYPE": "Haswell",
+}
+TARGETS: dict[str, dict[str, str]] = {"native": {}} | (
+    {"AVX2": AVX2_ONLY} if platform.machine() == "x86_64" else {}
+)
 
 _library: Library
 _calls: dict[str, Callable[[], Any]] = {}
@@ -69,9 +85,15 @@ class Worker(ProcessPoolExecutor):
 def sample(result: Any, to_numpy: Callable[[Any], Array] = np.asarray) -> list[Array]:
     """Rows from all over each array of a result, the first and last among them."""
     arrays = [to_numpy(part) for part in (result if isinstance(result, tuple) else [result])]
+    rows = [a if a.ndim < 2 else _spread(a, 0, SAMPLED_ROWS) for a in arrays]
     return [
-        a if a.ndim < 2 else a[np.unique(np.linspace(0, len(a) - 1, SAMPLED_ROWS, dtype=int))] for a in arrays
+        a if a.size <= MOST_SAMPLED else _spread(a, int(np.argmax(a.shape)), SAMPLED_PLACES) for a in rows
     ]
+
+
+def _spread(array: Array, axis: int, count: int) -> Array:
+    places = np.unique(np.linspace(0, array.shape[axis] - 1, count, dtype=int))
+    return array[(slice(None),) * axis + (places,)]
 
 
 def _load(library: str) -> None:
@@ -114,8 +136,11 @@ def prepare(workload: str, case: Case) -> dict[str, list[Array] | str]:
 
 def _seconds_per_call(call: Callable[[], Any], repeats: int = 1) -> float:
     start = time.perf_counter()
-    for _ in range(repeats):
-        call()
+    if isinstance(call, NativeLoop):
+        call.repeat(repeats)
+    else:
+        for _ in range(repeats):
+            call()
     return (time.perf_counter() - start) / repeats
 
 

@@ -39,6 +39,12 @@ if(native_sources AND nanobind_folder AND Python_NumPy_FOUND)
   install(TARGETS nybble_python LIBRARY DESTINATION nybble)
   install(FILES python/nybble_command.py DESTINATION .)
 
+  if(NYBBLE_TESTS)
+    nanobind_add_module(bench_callers NOMINSIZE NB_SUPPRESS_WARNINGS bench/libraries/callers.cpp)
+    target_link_libraries(bench_callers PRIVATE nybble ${FFI_LIBRARY} ${CMAKE_DL_LIBS})
+    set_target_properties(bench_callers PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/python)
+  endif()
+
   file(GLOB python_sources CONFIGURE_DEPENDS python/nybble/*.py python/nybble/*.pyi python/nybble/py.typed)
   file(MAKE_DIRECTORY ${package_folder})
   foreach(source IN LISTS python_sources)

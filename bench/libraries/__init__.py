@@ -15,6 +15,19 @@ NYBBLE = "nybble"
 PEERS = ("torch", "jax", "numba", "numpy", "ggml")
 MEMORY = "memory"
 AVX2 = "avx2"
+# The other ways of calling nybble within a process, and their headings.
+INTERFACES = {"nybble_torch": "torch", "nybble_jax": "JAX", "nybble_cpp": "C++", "nybble_built": "Library"}
+
+
+@dataclass(frozen=True)
+class NativeLoop:
+    """A call that is repeated without Python between the repeats."""
+
+    results: Callable[[], Any]
+    repeat: Callable[[int], None]
+
+    def __call__(self) -> Any:
+        return self.results()
 
 
 def _bind_arrays(function: Function, inputs: Sequence[Any]) -> Callable[[], Any]:

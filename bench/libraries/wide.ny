@@ -183,3 +183,31 @@ def adam(weight, gradient, first, second):
 
 def vector_by_matrix(x, w):
     return x @ w
+
+
+def channel_gate(x, gate):
+    return x * ny.sigmoid(gate)[..., None, None]
+
+
+def sliced_head_norm(queries, weight):
+    v = ny.f32(queries)
+    return ny.bf16(v / ny.sqrt(ny.mean(v * v, axis=-1, keepdims=True) + 1e-6) * weight)
+
+
+def sliced_cache_scores(keys, scale, query):
+    return ny.sum(ny.f32(keys) * query, axis=-1) * scale
+
+
+def sliced_relu6(x):
+    return ny.clip(x, 0, 6)
+
+
+# These two only end chains.
+
+
+def int8_decode(codes, scale):
+    return ny.f32(codes) * scale
+
+
+def nucleus_size(mass):
+    return ny.sum(mass < 0.9, axis=-1)

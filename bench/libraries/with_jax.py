@@ -126,7 +126,15 @@ NATURAL: dict[str, Function] = {
     "add": jnp.add,
     "f32_matmul": linear,
     **ARRAYS.workloads(natural_codec, ARRAYS.f32, linear),
-    **wide.kernels(jnp, lambda x, name: x.astype(name), softmax=jax.nn.softmax, sigmoid=jax.nn.sigmoid),
+    **wide.kernels(
+        jnp,
+        lambda x, name: x.astype(name),
+        softmax=jax.nn.softmax,
+        sigmoid=jax.nn.sigmoid,
+        take=lambda x, indices, axis: x.at[indices].get(
+            mode="promise_in_bounds", wrap_negative_indices=False
+        ),
+    ),
 }
 BY_BITS: dict[str, Function] = {
     "f32_to_e4m3": e4m3_by_bits,
@@ -151,7 +159,7 @@ def bind(function: Function, inputs: Sequence[Any]) -> Callable[[], Any]:
     transposed = tuple(np.isfortran(np.asarray(value)) for value in inputs)
     arrays = [jax.device_put(v.T if flip else v) for v, flip in zip(inputs, transposed, strict=True)]
     jax.block_until_ready(arrays)  # type: ignore[no-untyped-call]
-    compiled = jitted(function, transposed)
+    compiled = jitted(function, transposed) if any(transposed) else wide.each_step(function, jax.jit)
 
     def call() -> Any:
         result = compiled(*arrays)

@@ -10,7 +10,7 @@ import numpy as np
 
 import nybble as ny
 from bench.libraries import Function, Library
-from bench.workloads import WORKLOADS
+from bench.workloads import WORKLOADS, wide
 from bench.workloads.blocks import NVFP4, Blocks
 
 SOURCES = {
@@ -43,8 +43,15 @@ def as_argument(value: Any) -> Any:
     return ny.Quantized(value.codes, value.scale, value.format.name, tensor_scale)
 
 
+def kernel_for(workload: str) -> Function:
+    """Newly parsed, so that its first call compiles it."""
+    family = WORKLOADS[workload].family
+    kernels: dict[str, Function] = vars(ny.compile(SOURCES[family]))
+    return (wide.with_chains(kernels) if family == "wide" else kernels)[PRODUCTS.get(workload, workload)]
+
+
 def implementations(workload: str) -> dict[str, Function]:
-    kernel = getattr(ny.compile(SOURCES[WORKLOADS[workload].family]), PRODUCTS.get(workload, workload))
+    kernel = kernel_for(workload)
     if workload in GIVEN_TENSOR_SCALE:
         return {"nybble": Variant(kernel, lambda x: (x, TENSOR_SCALE))}
     if workload in PRODUCTS and workload.startswith("mxfp4"):  # The rows in which ggml repacks.

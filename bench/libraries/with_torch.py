@@ -125,9 +125,23 @@ NATURAL: dict[str, Function] = {
         lambda x, name: x.to(getattr(torch, name)),
         max=torch.amax,
         min=torch.amin,
-        take=lambda x, indices, axis: x[indices],
+        take=lambda x, indices, axis: functional.embedding(indices, x) if x.ndim == 2 else x[indices],
         take_along_axis=torch.take_along_dim,
     ),
+}
+# Where PyTorch has an operator for all or most of a wide kernel.
+OPERATORS: dict[str, Function] = {
+    "cross_entropy": lambda logits, labels: functional.cross_entropy(logits, labels, reduction="none"),
+    "greedy_token": lambda logits: logits.max(-1).indices,
+    "column_statistics": lambda x: (*torch.var_mean(x, 0, correction=0)[::-1], x.abs().amax(0)),
+    "signal_to_noise": lambda x, y: (torch.linalg.vector_norm(x) / torch.dist(x, y)).square(),
+    "codebook": lambda values, codes: values.index_select(0, codes.int().view(-1)).view(codes.shape),
+    "short_norms": lambda x: torch.linalg.vector_norm(x, dim=-1),
+    "short_affine": lambda x, weight, bias: torch.addcmul(bias, x, weight),
+    "mean_pool": lambda hidden, keep: (keep[:, None] @ hidden)[:, 0] / keep.sum(1, keepdim=True),
+    "mix_experts": lambda outputs, gates: (gates[:, None] @ outputs.float())[:, 0],
+    "batch_norm": lambda x: functional.batch_norm(x, None, None, training=True),
+    "max_pool": lambda x: functional.max_pool2d(x, 2),
 }
 BY_BITS: dict[str, Function] = {
     "f32_to_e4m3": e4m3_by_bits,
@@ -140,8 +154,9 @@ BY_BITS: dict[str, Function] = {
 def implementations(workload: str) -> dict[str, Function]:
     torch.compiler.reset()  # Otherwise each call would first try the guards of earlier shapes.
     compiled = by_workload({"torch compiled": NATURAL, "torch by hand": BY_BITS})(workload)
-    variants = by_workload({"torch eager": NATURAL})(workload) | {
-        name: torch.compile(function, dynamic=False, fullgraph=True) for name, function in compiled.items()
+    compile_one = functools.partial(torch.compile, dynamic=False, fullgraph=True)
+    variants = by_workload({"torch eager": NATURAL, "torch eager (operator)": OPERATORS})(workload) | {
+        name: wide.each_step(function, compile_one) for name, function in compiled.items()
     }
     if workload in ("mxfp4_matmul", "mxfp8_matmul"):
         variants["torch by hand (bf16)"] = in_bf16(variants["torch by hand"])
@@ -156,7 +171,8 @@ def from_numpy(value: Any) -> Any:
 
 def to_numpy(tensor: Tensor) -> Array:
     name = str(tensor.dtype).removeprefix("torch.")
-    return tensor.contiguous().view(torch.uint8).numpy().view(getattr(ml_dtypes, name, name))
+    codes = tensor.view(getattr(torch, f"int{8 * tensor.itemsize}"))
+    return codes.numpy().view(getattr(ml_dtypes, name, name))
 
 
 def bind(function: Function, inputs: Sequence[Any]) -> Callable[[], Any]:

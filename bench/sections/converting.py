@@ -17,8 +17,8 @@ import numpy as np
 
 import nybble as ny
 from bench.report import Report, duration
+from bench.sections import PROGRAM
 
-PROGRAM = Path(__file__).parents[2] / "build" / "nybble"
 FORMATS = ["mxfp4", "nvfp4"]
 RESIDENT_LIMIT, PEER_LEAD, COPY_RATIO = 500e6, 5.0, 1.3
 SHARD_BYTES = 10**9
