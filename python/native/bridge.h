@@ -108,9 +108,19 @@ std::optional<Tensor> from_torch(nb::handle object, bool must_own);
 /// Null if PyTorch lacks the dtype.
 nb::object to_torch(const Tensor& tensor);
 
+// jax.cpp
+
+/// Empty unless `object` is an array that JAX exports as it is. The tensor owns its memory.
+std::optional<Tensor> from_jax(nb::handle object);
+/// Null if JAX lacks the dtype, or would narrow it.
+nb::object to_jax(const Tensor& tensor);
+
 // tensors.cpp
 
 nb::object capsule_of(DLManagedTensorVersioned* tensor);
+nb::object capsule_of(DLManagedTensor* tensor);
+/// Takes the tensor out of a capsule of either kind. Throws `CallError`.
+Tensor tensor_of_capsule(nb::handle capsule);
 
 // types.cpp
 

@@ -60,12 +60,6 @@ struct Capsule {
   }
 };
 
-HostTensor from_capsule(nb::handle capsule) {
-  if (auto* tensor = Capsule<DLManagedTensorVersioned>::claim(capsule)) return {from_dlpack(tensor)};
-  if (auto* tensor = Capsule<DLManagedTensor>::claim(capsule)) return {from_dlpack(tensor)};
-  throw CallError("this is not a DLPack capsule, or its tensor has been taken already");
-}
-
 HostTensor wrap(nb::handle object, std::optional<DType> dtype, std::optional<Framework> framework) {
   Importer importer(Role::Argument);
   Tensor tensor = importer.convert(object, true).tensor();
@@ -128,6 +122,14 @@ nb::tuple tuple_of(std::span<const int64_t> numbers) {
 
 nb::object capsule_of(DLManagedTensorVersioned* tensor) {
   return Capsule<DLManagedTensorVersioned>::wrap(tensor);
+}
+
+nb::object capsule_of(DLManagedTensor* tensor) { return Capsule<DLManagedTensor>::wrap(tensor); }
+
+Tensor tensor_of_capsule(nb::handle capsule) {
+  if (auto* tensor = Capsule<DLManagedTensorVersioned>::claim(capsule)) return from_dlpack(tensor);
+  if (auto* tensor = Capsule<DLManagedTensor>::claim(capsule)) return from_dlpack(tensor);
+  throw CallError("this is not a DLPack capsule, or its tensor has been taken already");
 }
 
 void bind_tensors(nb::module_& module) {
@@ -194,7 +196,7 @@ void bind_tensors(nb::module_& module) {
     if (std::optional<Tensor> tensor = from_torch(object, true)) return HostTensor{*tensor, Framework::Torch};
     return std::nullopt;
   });
-  module.def("from_capsule", from_capsule);
+  module.def("from_capsule", [](nb::handle capsule) { return HostTensor{tensor_of_capsule(capsule)}; });
   module.def("wrap", wrap, "source"_a, "dtype"_a = nb::none(), "framework"_a = nb::none());
 }
 

@@ -35,9 +35,8 @@ nb::object tensor_to_python(const Tensor& tensor, Framework framework) {
   nb::object object;
   if (framework == Framework::NumPy && tensor.device().is_cpu()) object = to_numpy(tensor);
   if (framework == Framework::Torch) object = to_torch(tensor);
-  if (object) return object;
-  object = nb::cast(HostTensor{tensor, framework});
-  return framework == Framework::Jax ? call_hook("to_jax", object) : object;
+  if (framework == Framework::Jax) object = to_jax(tensor);
+  return object ? object : nb::cast(HostTensor{tensor, framework});
 }
 
 nb::object tuple_to_python(const Tuple& tuple, Framework framework, nb::handle out) {
@@ -110,6 +109,10 @@ Value Importer::convert(nb::handle object, bool must_own, int depth) {
   if (const Kernel* kernel = kernel_of(object)) return kernel->constant();
   if (nb::isinstance<Kernel>(object)) return nb::cast<const Kernel&>(object).constant();
   if (nb::isinstance<Constant>(object)) return nb::cast<Constant>(object);
+  if (std::optional<Tensor> tensor = role_ == Role::Out ? std::nullopt : from_jax(object)) {
+    note(Framework::Jax);
+    return std::move(*tensor);
+  }
   return convert(call_hook("adapt", object, role_), true, depth + 1);
 }
 

@@ -289,22 +289,24 @@ def _from_jax(jax: Any, array: Any, role: Role) -> Tensor:
     return _native.wrap(_by_protocol(array) if is_exported else np.asarray(array), framework=Framework.JAX)
 
 
+def jax_holds(dtype: DType) -> bool:
+    """False also where it would narrow the dtype because x64 is off."""
+    native = numpy_dtype(dtype)
+    canonical = sys.modules["jax"].dtypes.canonicalize_dtype
+    return native is not None and dtype.bits != 6 and bool(canonical(native) == native)
+
+
 def to_jax(tensor: Tensor) -> Any:
-    """The tensor itself where JAX lacks its dtype, or would narrow it because x64 is off."""
     jax = sys.modules["jax"]
-    dtype = numpy_dtype(tensor.dtype)
-    if dtype is None or tensor.dtype.bits == 6 or jax.dtypes.canonicalize_dtype(dtype) != dtype:
-        return tensor
-    if tensor.device != "cpu":
-        return tensor if tensor.dtype.bits == 4 else jax.dlpack.from_dlpack(tensor)
-    if tensor.dtype.bits == 4:  # It imports none by DLPack.
-        return jax.device_put(tensor.numpy(), _jax_cpu())
-    try:
-        # The public function spends 100 microseconds around this private one, which takes 5.
-        wrap = sys.modules["jaxlib._jax"].dlpack_managed_tensor_to_buffer
-        return wrap(tensor.__dlpack__(), _jax_cpu(), None)
-    except (KeyError, AttributeError, TypeError):
+    if tensor.dtype.bits != 4:
         return jax.dlpack.from_dlpack(tensor)
+    # It imports none of these by DLPack.
+    return jax.device_put(tensor.numpy(), _jax_cpu()) if tensor.device == "cpu" else tensor
+
+
+def default_jax_cpu() -> Any:
+    _jax_tracing()  # As in `_from_jax`, which the extension passes by if this gives a device.
+    return _jax_cpu() if sys.modules["jax"].default_backend() == "cpu" else None
 
 
 @functools.cache
