@@ -39,12 +39,14 @@ std::string failure_text(const tile::Failure& failure) {
   return text;
 }
 
-Layout row_major(std::vector<int64_t> shape) {
+/// With a gap of `padding` elements after each row, each plane and so on.
+Layout row_major(std::vector<int64_t> shape, int64_t padding = 0) {
   Layout layout{shape, shape};
   int64_t step = 1;
   for (size_t axis = shape.size(); axis-- > 0;) {
     layout.strides[axis] = step;
-    if (__builtin_mul_overflow(step, shape[axis], &step)) throw CallError("the example is too large");
+    if (__builtin_mul_overflow(step, shape[axis] + padding, &step))
+      throw CallError("the example is too large");
   }
   return layout;
 }
@@ -62,6 +64,7 @@ struct Example {
   int64_t others;  // The value of every other size.
   Guarding guarding = Guarding::EveryAnswer;
   bool is_packed = false;
+  bool is_sliced = false;
 };
 
 class TierCompiler {
@@ -127,6 +130,8 @@ class TierCompiler {
           directives_.bytes() - bytes_before >= tier_bytes)
         break;
     }
+    if (directives_.bytes() - bytes_before < tier_bytes)
+      try_adding(wide, {.others = large(), .guarding = Guarding::Assumptions, .is_sliced = true});
     exact.insert(exact.end(), wide.begin(), wide.end());
     return exact;
   }
@@ -137,7 +142,7 @@ class TierCompiler {
            return example.sizes.contains(name) ? example.sizes.at(name) : example.others;
          })) {
       const DType dtype = function.type(function.body.parameters[call.arguments.size()]).dtype;
-      call.arguments.push_back(row_major(std::move(shape)));
+      call.arguments.push_back(row_major(std::move(shape), example.is_sliced ? 8 : 0));
       call.arguments.back().packed =
           example.is_packed && dtype.bits() < 8 && !call.arguments.back().shape.empty();
     }

@@ -1,8 +1,9 @@
 // The machine code of one entry point.
 //
 // A built library cannot compile when it meets a new size class. So it holds the JIT's own code for some
-// likely calls; then code for large calls, which also takes whatever else it is right for; and last code that
-// assumes nothing of the sizes. The runtime copies an argument that is not row-major.
+// likely calls; then code for large calls, which also takes whatever else it is right for; the same for
+// slices, whose rows lie apart; and last code that assumes nothing of the sizes. The runtime copies the
+// arguments of a call whose strides none of these takes.
 #pragma once
 
 #include <array>

@@ -123,7 +123,8 @@ class DlpackCall {
     View& view = call_.arguments[operand.slot];
     if (const Code code = view_of(call_, leaf, operand, input, view)) return code;
     cell.data = view.data;
-    return is_row_major(view) ? success : call_.copy_input(position, leaf);
+    // Code that overwrites an argument is only for row-major ones, whose elements share no memory.
+    return operand.is_consumed == 0 || is_row_major(view) ? success : call_.copy_input(position, leaf);
   }
 
   Code check_shapes(bool reports) const {

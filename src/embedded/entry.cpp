@@ -45,6 +45,8 @@ bool is_aliased(const Call& call, const Cell& input) {
   return std::ranges::count(call.inputs.all(), input.data, &Cell::data) > 1;
 }
 
+bool is_plain(const View& view) { return !view.packed && is_row_major(view); }
+
 }  // namespace
 
 int leaf_count(const nybble_side& side) {
@@ -71,7 +73,8 @@ Call::Call(Context& context, const nybble_entry& entry)
       outputs(leaf_count(entry.outputs)),
       arguments(entry.inputs.slots),
       results(entry.outputs.slots),
-      owners_(entry.outputs.slots) {}
+      owners_(entry.outputs.slots),
+      pool_before_(runtime::use_host_pool(context.threads)) {}
 
 void Call::describe_inputs() {
   for_each_leaf(entry.inputs, [&](int position, const nybble_leaf& leaf, const nybble_operand& operand) {
@@ -135,25 +138,23 @@ Code Call::run() {
 
 Code Call::run_variants() {
   for (const nybble_variant* variant = entry.variants[tier()];; variant++) {
-    const runtime::HostPool before = runtime::use_host_pool(context.threads);
     const runtime::Outcome outcome = runtime::call(reinterpret_cast<runtime::Entry>(variant->code),
                                                    arguments.data(), results.all(), owners_.all());
-    runtime::use_host_pool(before);
     if (outcome.status == 0) return success;
     const bool is_misfit = outcome.status == runtime::wrong_size_class;
     if (variant[1].code != nullptr && (is_misfit || (outcome.status > 0 && entry.last_broadcasts != 0)))
       continue;
-    if (!is_misfit || std::ranges::none_of(arguments.all(), &View::packed))
+    if (!is_misfit || std::ranges::all_of(arguments.all(), is_plain))
       return report(context, entry, *variant, outcome);
-    const Code code = unpack_inputs();
+    const Code code = make_inputs_plain();
     return code != success ? code : run_variants();
   }
 }
 
-Code Call::unpack_inputs() {
+Code Call::make_inputs_plain() {
   return for_each_leaf(entry.inputs,
                        [&](int position, const nybble_leaf& leaf, const nybble_operand& operand) {
-                         return arguments[operand.slot].packed ? copy_input(position, leaf) : success;
+                         return is_plain(arguments[operand.slot]) ? success : copy_input(position, leaf);
                        });
 }
 

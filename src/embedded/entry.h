@@ -28,6 +28,7 @@ void describe(runtime::View& view, void* data, int rank, const int64_t* shape);
 class Call {
  public:
   Call(Context& context, const nybble_entry& entry);
+  ~Call() { runtime::use_host_pool(pool_before_); }
   /// False if memory ran out.
   explicit operator bool() const { return inputs && outputs && arguments && results && owners_; }
 
@@ -49,10 +50,12 @@ class Call {
 
  private:
   Code run_variants();
-  Code unpack_inputs();
+  /// Replaces each argument that is packed or not row-major, since the last variant takes none such.
+  Code make_inputs_plain();
   Code collect(Cell& output, const nybble_leaf& leaf, const nybble_operand& operand);
 
   const Scoped<runtime::Buffer> owners_;
+  const runtime::HostPool pool_before_;
 };
 
 }  // namespace nybble::embedded

@@ -191,8 +191,9 @@ except ValueError as error:
 
 
 class Dlpack:
-    def __init__(self):
-        self.library = c.CDLL(str(folder_of("values") / "libvalues.so"))
+    def __init__(self, path=None):
+        self.library = c.CDLL(str(path or folder_of("values") / "libvalues.so"))
+        self.library.futhark_context_report.restype = c.c_char_p
         self.library.futhark_context_new.restype = c.c_void_p
         self.library.futhark_context_get_error.restype = c.c_char_p
         self.context = c.c_void_p(self.library.futhark_context_new(None))
@@ -231,6 +232,28 @@ def test_dlpack_entries_take_any_strides_and_overlap():
         out, x, y = (call.tensor(data[part], 2, 32) for part in (out, x, y))
         assert call("axpy", out, c.c_float(2), x, y) == 0
         np.testing.assert_array_equal(data, expected)
+
+
+def test_dlpack_entries_read_slices_in_place_and_copy_other_layouts(tmp_path):
+    kernel = ny.compile("""import nybble as ny
+def centre(x: ny.f32["a", "b", "c"]): return x - ny.max(x, axis=-1, keepdims=True)""").centre
+    ny.build(kernel, tmp_path / "centre")
+    call = Dlpack(tmp_path / "libcentre.so")
+    data = np.random.default_rng(0).standard_normal((4, 500, 400), np.float32)
+    repeated = np.broadcast_to(data[0, 0], data.shape)
+    for x, is_copied in [
+        (data[:, 3:400, 10:290], False),
+        (data[::-2, ::2], False),
+        (data[..., ::2], True),
+        (data.transpose(2, 0, 1), True),
+        (repeated, True),
+    ]:
+        out = np.zeros(x.shape, np.float32)
+        call.library.futhark_context_clear_caches(call.context)
+        assert call("centre", call.tensor(out, 2, 32), call.tensor(x, 2, 32)) == 0
+        np.testing.assert_array_equal(out, x - x.max(-1, keepdims=True))
+        memory = json.loads(call.library.futhark_context_report(call.context))["memory"]
+        assert (memory["cached"] >= x.nbytes) == is_copied
 
 
 def test_dlpack_entries_take_narrow_and_complex_dtypes():

@@ -167,3 +167,16 @@ def test_a_list_that_holds_itself_is_refused():
 def test_a_result_too_large_for_memory_is_an_error():
     with pytest.raises(ny.CallError, match="memory"):
         affine(np.broadcast_to(np.float32(1), (2**23, 2**23)))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.complex128, ny.u4, ny.float6_e2m3fn], ids=str)
+def test_a_copy_of_any_layout_is_row_major(dtype):
+    """At sizes that end inside a tile, and that threads share."""
+    rng = np.random.default_rng(0)
+    for shape in [(300_001,), (401, 803), (3, 70, 1, 1501), (33, 5, 41, 47)]:
+        whole = rng.integers(0, 7, shape).astype(dtype)
+        for _ in range(6):
+            steps = tuple(slice(None, None, step) for step in rng.choice([1, 1, 1, 2, -1], len(shape)))
+            view = whole[steps].transpose(rng.permutation(len(shape)))
+            for packed in {False, ny.dtype(dtype).bits < 8}:
+                assert ny.Tensor(view).copy(packed=packed).numpy().tobytes() == view.tobytes()
