@@ -71,7 +71,10 @@ class NYBBLE_API Kernel {
   /// have in memory. `out` has the result's structure, with a tensor or `None` for each tensor in it; a call
   /// that fails leaves it untouched. Throws `CallError`, or `CompileError` for a fault in the body.
   Value call(std::span<const Argument> arguments, const Value& out = {}) const;
-  /// The same on the reference interpreter.
+  /// The same, but a new `float4_e2m1fn` result on the CPU is packed if its rows are of even length, as
+  /// PyTorch holds it.
+  Value call_packing(std::span<const Argument> arguments, const Value& out = {}) const;
+  /// As `call`, on the reference interpreter.
   Value interpret(std::span<const Argument> arguments, const Value& out = {}) const;
   /// One stage of compiling for these arguments, whose data is not read: "graph", "plan", "tile", "llvm" or
   /// "asm". The default is the plan and the assembly. `cpu` is an LLVM name, and need not be this machine's;

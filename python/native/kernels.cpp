@@ -92,13 +92,16 @@ class Call {
   Framework framework;
 };
 
-template <Value (Kernel::*engine)(std::span<const Argument>, const Value&) const>
+using Engine = Value (Kernel::*)(std::span<const Argument>, const Value&) const;
+
+template <Engine usual, Engine for_torch = usual>
 nb::object run(nb::handle self, nb::handle positional, nb::handle keywords) {
   static constexpr std::string_view option_names[] = {"out"};
   Call call(self, positional, keywords, option_names);
   nb::handle out = call.options[0];
   Importer importer(Role::Out);
   Value destinations = out.is_none() ? Value() : call.convert(importer, out, "out");
+  const Engine engine = call.framework == Framework::Torch ? for_torch : usual;
   Value result = without_gil([&] { return (call.kernel.*engine)(call.arguments, destinations); });
   return to_python(result, call.framework, out);
 }
@@ -106,7 +109,7 @@ nb::object run(nb::handle self, nb::handle positional, nb::handle keywords) {
 /// The type's own slot, which spares a call the look-up of `__call__` and nanobind's dispatch.
 PyObject* call_slot(PyObject* self, PyObject* positional, PyObject* keywords) {
   try {
-    return run<&Kernel::call>(self, positional, keywords).release().ptr();
+    return run<&Kernel::call, &Kernel::call_packing>(self, positional, keywords).release().ptr();
   } catch (const std::exception&) {
     raise_in_python();
     return nullptr;

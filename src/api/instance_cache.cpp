@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/known.h"
+#include "api/pairs.h"
 
 namespace nybble {
 namespace {
@@ -41,6 +42,8 @@ CachedInstance::CachedInstance(const check::Callable& function, std::span<const 
   for (const Value* constant : leaves.constants) constants_.push_back(known_argument(*constant));
   for (size_t leaf : checked_.fixed_leaves) fixed_values_.push_back(known_argument(*leaves.values[leaf]));
   collect_dtypes(checked_.result, result_dtypes_);
+  if (auto packing = with_packed_results(*checked_.function))
+    packing_ = std::make_unique<NativeFunction>(std::move(packing));
   instances_checked++;
 }
 

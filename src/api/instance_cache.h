@@ -19,6 +19,8 @@ class CachedInstance {
   /// Unlike the graph's, these may be complex.
   std::span<const DType> result_dtypes() const { return result_dtypes_; }
   NativeFunction& native() const { return native_; }
+  /// Null unless it has results to pack: see `api/pairs.h`.
+  NativeFunction* packing() const { return packing_.get(); }
 
  private:
   friend class InstanceCache;
@@ -30,6 +32,7 @@ class CachedInstance {
   std::vector<check::Known> constants_;
   std::vector<check::Known> fixed_values_;
   mutable NativeFunction native_;
+  std::unique_ptr<NativeFunction> packing_;
   const CachedInstance* next_ = nullptr;
 };
 

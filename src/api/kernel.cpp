@@ -11,6 +11,7 @@
 #include "api/devices.h"
 #include "api/instance_cache.h"
 #include "api/known.h"
+#include "api/pairs.h"
 #include "interpreter/interpreter.h"
 #include "nybble/error.h"
 #include "runtime/float_mode.h"
@@ -29,7 +30,7 @@ std::map<std::string, check::Known> known_bindings(const Kernel::Bindings& bindi
   return known;
 }
 
-enum class Engine : uint8_t { Native, Interpreter };
+enum class Engine : uint8_t { Native, Packing, Interpreter };
 
 /// What every use of a kernel with arguments starts from.
 struct Call {
@@ -38,7 +39,11 @@ struct Call {
 
   Value run(Engine engine, const Value& out) {
     const check::Instance& checked = instance.checked();
-    size_t count = checked.function->body.results.size();
+    const bool packs = engine == Engine::Packing && instance.packing() != nullptr && out.is_none() &&
+                       !uses_gpu(leaves, std::nullopt);
+    NativeFunction& native = packs ? *instance.packing() : instance.native();
+    const std::vector<graph::Value>& values = native.function().body.results;
+    size_t count = values.size();
     std::pmr::vector<runtime::View> views(count, &arena);
     std::pmr::vector<runtime::Buffer> owners(count, &arena);
 
@@ -48,19 +53,22 @@ struct Call {
     // A function of compile-time values alone, such as `finfo`, is not worth machine code.
     const bool has_work = count > 0 || !checked.function->body.nodes.empty();
     if (has_work && uses_gpu(leaves, destinations)) return run_on_gpu(engine, views, destinations);
-    if (engine == Engine::Native && has_work) {
+    if (engine != Engine::Interpreter && has_work) {
       if (destinations) destinations->offer(views);
-      instance.native().run(leaves.views, views, owners);
+      native.run(leaves.views, views, owners);
     } else {
       interpret(*checked.function, leaves.views, views, owners);
     }
 
+    const std::span<const DType> dtypes = instance.result_dtypes();
     std::pmr::vector<Tensor> results(&arena);
     results.reserve(count);
     for (size_t i = 0; i < count; i++) {
-      results.push_back(
-          tensor_of(instance.result_dtypes()[i], views[i], owner_of(views[i], std::move(owners[i]))));
+      const bool is_complex = i < dtypes.size() && dtypes[i].kind() == DTypeKind::Complex;
+      const DType dtype = is_complex ? dtypes[i] : native.function().type(values[i]).dtype;
+      results.push_back(tensor_of(dtype, views[i], owner_of(views[i], std::move(owners[i]))));
     }
+    if (packs) view_as_pairs(*checked.function, results);
     return finish(results, destinations);
   }
 
@@ -219,6 +227,10 @@ Constant Kernel::constant() const {
 
 Value Kernel::call(std::span<const Argument> arguments, const Value& out) const {
   return Call(state_->instances, state_->function, arguments).run(Engine::Native, out);
+}
+
+Value Kernel::call_packing(std::span<const Argument> arguments, const Value& out) const {
+  return Call(state_->instances, state_->function, arguments).run(Engine::Packing, out);
 }
 
 Value Kernel::interpret(std::span<const Argument> arguments, const Value& out) const {

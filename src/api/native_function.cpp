@@ -163,6 +163,8 @@ NativeFunction::NativeFunction(std::shared_ptr<const graph::Function> function, 
 
 NativeFunction::~NativeFunction() = default;
 
+const graph::Function& NativeFunction::function() const { return *state_->function; }
+
 void NativeFunction::run(std::span<const View> arguments, std::span<View> results,
                          std::span<runtime::Buffer> owners) {
   for (std::atomic<Variant*>* link = &state_->first;;) {

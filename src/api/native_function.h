@@ -28,6 +28,8 @@ class NativeFunction {
   explicit NativeFunction(std::shared_ptr<const graph::Function> function, std::string cpu = {});
   ~NativeFunction();
 
+  const graph::Function& function() const;
+
   /// A result whose `data` is not null is a destination: unpacked, of the right shape, and sharing memory
   /// with nothing else nor with itself. It is written only by a call that succeeds. Where it was not used,
   /// `owners[i]` holds a new buffer, which `results[i]` then describes: unpacked and dense, with its axes in

@@ -88,6 +88,28 @@ def test_fp4_pairs_have_their_logical_shape_both_ways():
         ny.f32(pairs.T)
 
 
+@ny.kernel
+def fp4_among_others(x):
+    codes = ny.float4_e2m1fn(x)
+    return codes, ny.complex64(x), codes[..., 1:], ny.float4_e2m1fn(ny.max(x)), codes
+
+
+@pytest.mark.parametrize("shape", [(2,), (3, 7), (70, 130), (5, 3, 66)], ids=str)
+def test_the_kernel_packs_fp4_results_as_it_makes_them(shape):
+    x = torch.randn(shape, generator=torch.Generator().manual_seed(0)) * 3
+    for source in x, x.transpose(0, -1):
+        for found, right in zip(fp4_among_others(source), fp4_among_others(source.numpy()), strict=True):
+            is_pairs = right.itemsize == 1 and right.ndim > 0 and right.shape[-1] % 2 == 0
+            assert (found.dtype == torch.float4_e2m1fn_x2) == is_pairs
+            assert ny.Tensor(found).shape == right.shape
+            assert ny.Tensor(found).numpy().tobytes() == right.tobytes()
+
+
+def test_fp4_results_may_be_empty():
+    assert ny.float4_e2m1fn(torch.zeros(0, 4)).shape == (0, 2)
+    assert ny.float4_e2m1fn(torch.zeros(4, 0)).shape == (4, 0)
+
+
 @pytest.mark.parametrize("dtype", [ny.float4_e2m1fn, ny.float6_e2m3fn, ny.float8_e3m4, ny.i4])
 def test_a_dtype_that_torch_lacks_still_leads_back_to_torch(dtype):
     x = torch.tensor([1.0, -2.0, 3.0])
