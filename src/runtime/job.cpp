@@ -27,7 +27,14 @@ Job::Job(Task task, const void* closure, int64_t count, int64_t work, int64_t sc
   }
 }
 
+void Job::prefetch(int share) const {
+  __builtin_prefetch(this);
+  __builtin_prefetch(&shares_[share], /*for writing*/ 1);
+}
+
 void Job::work(int share) {
+  for (int line = 0; line < 3; line++)
+    __builtin_prefetch(static_cast<const char*>(closure_) + line * cache_line);
   void* scratch = thread_scratch(scratch_bytes_);
   if (!scratch) return;  // The pieces stay for a thread that has the memory.
   IeeeMode mode;
@@ -48,6 +55,7 @@ void Job::drain(int share, bool is_own, void* scratch) {
     if (!left.compare_exchange_weak(seen, rest, std::memory_order_relaxed)) continue;
     seen = rest;
 
+    if (rest.front == rest.back) __builtin_prefetch(&shares_[(share + 1) % threads_]);
     int64_t begin = start_of(first);
     int64_t end = start_of(first + size);
     Status status = begin < end ? task_(closure_, begin, end, scratch) : 0;

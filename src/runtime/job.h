@@ -20,6 +20,9 @@ class Job {
   Job(Task task, const void* closure, int64_t count, int64_t work, int64_t scratch_bytes, int threads);
 
   int threads() const { return threads_; }
+  /// Asks at once for the lines that `work` starts with, each of which is a trip to another core. The job
+  /// need not exist any more.
+  void prefetch(int share) const;
   /// Returns when every piece has been taken, though others may still be running theirs.
   void work(int share);
   /// Once every thread has returned from `work`.

@@ -123,8 +123,11 @@ void Worker::serve() {
   for (;;) {
     wait_for_offer();
     Job* job = mailbox_.load();
-    if (!job || !mailbox_.compare_exchange_strong(job, opened(job))) continue;
-    job->work(static_cast<int>(this - workers));
+    if (!job) continue;
+    const auto share = static_cast<int>(this - workers);
+    job->prefetch(share);
+    if (!mailbox_.compare_exchange_strong(job, opened(job))) continue;
+    job->work(share);
     mailbox_.store(nullptr, std::memory_order_release);
   }
 }

@@ -12,8 +12,8 @@
 namespace nybble::runtime {
 namespace {
 
-// About two microseconds from L2, which is twice what it costs to bring in a thread that is awake.
-constexpr int64_t min_work_per_thread = int64_t{96} << 10;
+// A microsecond or more, which is what it costs to bring in a thread that is awake on another die.
+constexpr int64_t min_work_per_thread = int64_t{256} << 10;
 
 std::atomic<int> chosen_count = 0;
 constinit thread_local HostPool host;
