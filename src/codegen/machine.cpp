@@ -97,11 +97,14 @@ Target find_target(std::string_view cpu, std::string_view features) {
   const auto* description = describe(target);
   target.converts_f16 = description->checkFeatures("+f16c");
   target.fuses = description->checkFeatures("+fma");
+  const bool is_zen = target.cpu.starts_with("znver");
+  target.prefetches_to_first = is_zen;
   if (description->checkFeatures("+avx512f,+avx512bw,+avx512vl,+avx512dq")) {
     target.vector_bytes = 64;
     target.masked_bytes = 1;
     target.registers = 32;
     target.adds_quads = description->checkFeatures("+avx512vnni");
+    target.adds_halves = is_zen && description->checkFeatures("+avx512bf16");
     target.permutes_bytes = description->checkFeatures("+avx512vbmi");
   } else if (description->checkFeatures("+avx2")) {
     target.vector_bytes = 32;

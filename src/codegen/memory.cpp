@@ -1,4 +1,5 @@
 // Loads and stores. Tensors may lie at any address, so none assumes alignment, except those that stream.
+#include <bit>
 #include <numeric>
 
 #include "codegen/registers.h"
@@ -22,7 +23,7 @@ class Memory {
         pointer_(pointer) {}
 
   Parts load(Value* count) const {
-    const auto* known = llvm::dyn_cast_or_null<llvm::ConstantInt>(count);
+    const llvm::ConstantInt* known = as_whole_pieces(count);
     if (count != nullptr && known == nullptr && !has_masks()) {
       Value* copy = emit_local(registers_, type_.bytes());
       ir_.CreateMemCpy(copy, unaligned, pointer_, unaligned, bytes_in(count));
@@ -53,7 +54,7 @@ class Memory {
   }
 
   void store(const Parts& parts, Value* count, bool streams) const {
-    const auto* known = llvm::dyn_cast_or_null<llvm::ConstantInt>(count);
+    const llvm::ConstantInt* known = as_whole_pieces(count);
     if (count != nullptr && known == nullptr && !has_masks()) {
       Value* copy = emit_local(registers_, type_.bytes());
       Memory(registers_, type_, copy).store(parts, nullptr, false);
@@ -84,6 +85,13 @@ class Memory {
   bool has_masks() const {
     const int narrowest = registers_.target.masked_bytes;
     return narrowest != 0 && type_.dtype.bytes() >= narrowest && width_ > 1;
+  }
+
+  /// The count, if it is a constant and shorter vectors serve it better than a mask.
+  const llvm::ConstantInt* as_whole_pieces(Value* count) const {
+    const auto* known = llvm::dyn_cast_or_null<llvm::ConstantInt>(count);
+    const bool is_ragged = known != nullptr && std::popcount(known->getZExtValue() % width_) > 1;
+    return is_ragged && has_masks() && !registers_.target.is_gpu() ? nullptr : known;
   }
 
   /// LLVM folds a masked load into any AVX-512 instruction that has the same mask, but shuffles and dot
@@ -141,6 +149,12 @@ Parts emit_load(const Registers& registers, tile::Type type, Value* pointer, Val
     for (Value*& part : parts) part = registers.ir.CreateIsNotNull(part);
   }
   return parts;
+}
+
+Value* emit_gather(const Registers& registers, DType dtype, Value* pointer, Value* offsets) {
+  llvm::IRBuilder<>& ir = registers.ir;
+  return ir.CreateMaskedGather(registers.type_of(dtype, Registers::lanes_of(offsets)),
+                               ir.CreateGEP(registers.type_of(dtype), pointer, offsets), unaligned);
 }
 
 void emit_store(const Registers& registers, tile::Type type, Value* pointer, const Parts& value, Value* count,

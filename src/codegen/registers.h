@@ -46,12 +46,15 @@ Parts emit_convert(const Registers& registers, const Parts& source, DType from,
 
 /// One part of each of these operations, which have a portable form and instructions on some targets.
 llvm::Value* emit_lookup(const Registers& registers, const tile::Instruction& lookup, llvm::Value* index);
+llvm::Value* emit_permute(const Registers& registers, const Parts& table, llvm::Value* index);
 llvm::Value* emit_narrow(const Registers& registers, llvm::Value* a, llvm::Value* b);
 llvm::Value* emit_add_pairs(const Registers& registers, llvm::Value* a, llvm::Value* b);
+llvm::Value* emit_add_halves(const Registers& registers, llvm::Value* sums, llvm::Value* a, llvm::Value* b);
 llvm::Value* emit_add_quads(const Registers& registers, llvm::Value* sums, llvm::Value* a, llvm::Value* b);
 
 /// `count` is null for all lanes.
 Parts emit_load(const Registers& registers, tile::Type type, llvm::Value* pointer, llvm::Value* count);
+llvm::Value* emit_gather(const Registers& registers, DType dtype, llvm::Value* pointer, llvm::Value* offsets);
 void emit_store(const Registers& registers, tile::Type type, llvm::Value* pointer, const Parts& value,
                 llvm::Value* count, bool streams);
 llvm::Value* emit_local(const Registers& registers, int64_t bytes);

@@ -25,6 +25,17 @@ Value* resized(llvm::IRBuilder<>& ir, Value* vector, int lanes) {
   return ir.CreateShuffleVector(vector, picks);
 }
 
+/// A lookup, one lane at a time.
+Value* each_lane(llvm::IRBuilder<>& ir, Value* table, Value* index) {
+  Value* wrapped = ir.CreateAnd(index, Registers::lanes_of(table) - 1);
+  if (Registers::lanes_of(index) == 1) return ir.CreateExtractElement(table, wrapped);
+  Value* result = llvm::PoisonValue::get(index->getType());
+  for (int lane = 0; lane < Registers::lanes_of(index); ++lane)
+    result = ir.CreateInsertElement(
+        result, ir.CreateExtractElement(table, ir.CreateExtractElement(wrapped, lane)), lane);
+  return result;
+}
+
 /// Sums the products of each `group` neighbouring lanes.
 Value* add_products(llvm::IRBuilder<>& ir, Value* a, Value* b, int group) {
   const unsigned bits = a->getType()->getScalarSizeInBits();
@@ -77,14 +88,21 @@ Value* emit_lookup(const Registers& registers, const tile::Instruction& lookup, 
         size == 8 ? intrinsic::x86_avx2_permd : intrinsic::x86_avx512_permvar_si_512;
     return resized(ir, ir.CreateIntrinsic(permute, {table(size), resized(ir, index, size)}), lanes);
   }
-  Value* wrapped = ir.CreateAnd(index, size - 1);
-  if (lanes == 1) return ir.CreateExtractElement(table(size), wrapped);
-  Value* result = llvm::PoisonValue::get(index->getType());
-  for (int lane = 0; lane < lanes; ++lane) {
-    result = ir.CreateInsertElement(
-        result, ir.CreateExtractElement(table(size), ir.CreateExtractElement(wrapped, lane)), lane);
+  return each_lane(ir, table(size), index);
+}
+
+Value* emit_permute(const Registers& registers, const Parts& table, Value* index) {
+  llvm::IRBuilder<>& ir = registers.ir;
+  const int bytes = registers.target.vector_bytes;
+  if (is_modern_x86(registers.target) && bytes_of(index) == bytes && bytes_of(table[0]) == bytes &&
+      std::ssize(table) <= bytes / 32) {
+    if (table.size() == 2)
+      return ir.CreateIntrinsic(intrinsic::x86_avx512_vpermi2var_d_512, {table[0], index, table[1]});
+    return ir.CreateIntrinsic(bytes == 32 ? intrinsic::x86_avx2_permd : intrinsic::x86_avx512_permvar_si_512,
+                              {table[0], index});
   }
-  return result;
+  return each_lane(
+      ir, registers.regroup(table, static_cast<int>(table.size()) * Registers::lanes_of(table[0]))[0], index);
 }
 
 Value* emit_add_pairs(const Registers& registers, Value* a, Value* b) {
@@ -95,6 +113,22 @@ Value* emit_add_pairs(const Registers& registers, Value* a, Value* b) {
   if (!is_modern_x86(registers.target) || bytes_of(a) < 16) return add_products(registers.ir, a, b, 2);
   return registers.ir.CreateIntrinsic(
       instructions[a->getType()->getScalarSizeInBits() / 16][bytes_of(a) / 32], {a, b});
+}
+
+Value* emit_add_halves(const Registers& registers, Value* sums, Value* a, Value* b) {
+  llvm::IRBuilder<>& ir = registers.ir;
+  if (registers.target.adds_halves && bytes_of(a) == 64) {
+    llvm::Type* halves = llvm::FixedVectorType::get(ir.getBFloatTy(), 32);
+    return ir.CreateIntrinsic(intrinsic::x86_avx512bf16_dpbf16ps_512,
+                              {sums, ir.CreateBitCast(a, halves), ir.CreateBitCast(b, halves)});
+  }
+  for (const int shift : {0, 16}) {
+    const auto half = [&](Value* words) {
+      return ir.CreateBitCast(ir.CreateAnd(ir.CreateShl(words, shift), 0xffff0000), sums->getType());
+    };
+    sums = ir.CreateFMA(half(a), half(b), sums);
+  }
+  return sums;
 }
 
 Value* emit_add_quads(const Registers& registers, Value* sums, Value* a, Value* b) {

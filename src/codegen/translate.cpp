@@ -113,6 +113,15 @@ class Translator {
                               registers_.width_of({type.dtype.is_bool() ? u32 : type.dtype, type.lanes}));
   }
 
+  Parts lookup(const Instruction& instruction) const {
+    const Parts table = instruction.operands.size() > 1 ? parts(instruction.operands[1]) : Parts{};
+    Parts result = parts(instruction.operands[0], registers_.width_of(instruction.type));
+    for (Value*& part : result)
+      part =
+          table.empty() ? emit_lookup(registers_, instruction, part) : emit_permute(registers_, table, part);
+    return result;
+  }
+
   Parts narrow(const Instruction& instruction) const {
     const auto lanes = static_cast<int>(instruction.numbers[0] / (2 * instruction.type.dtype.bytes()));
     const Parts sources = parts(instruction.operands[0], lanes);
@@ -188,9 +197,7 @@ class Translator {
   }
 
   void prefetch(Value* address) {
-    // Intel's first cache has few buffers for misses, so its requests stop at the second. AMD's gains from
-    // them.
-    const int locality = registers_.target.cpu.starts_with("znver") ? 3 : 2;
+    const int locality = registers_.target.prefetches_to_first ? 3 : 2;
     ir_.CreateIntrinsic(
         llvm::Intrinsic::prefetch, {ir_.getPtrTy()},
         {address, /*read*/ ir_.getInt32(0), ir_.getInt32(locality), /*data*/ ir_.getInt32(1)});
@@ -212,12 +219,13 @@ class Translator {
                             function_[instruction.operands[0]].type.dtype, instruction);
       case Op::Bitcast: return bitcast(instruction);
       case Op::Shuffle: return shuffle(instruction);
-      case Op::Lookup:
-        return each_part(instruction,
-                         [&](const Parts& of) { return emit_lookup(registers_, instruction, of[0]); });
+      case Op::Lookup: return lookup(instruction);
       case Op::AddPairs:
         return each_part(instruction,
                          [&](const Parts& of) { return emit_add_pairs(registers_, of[0], of[1]); });
+      case Op::AddHalves:
+        return each_part(instruction,
+                         [&](const Parts& of) { return emit_add_halves(registers_, of[0], of[1], of[2]); });
       case Op::AddQuads:
         return each_part(instruction,
                          [&](const Parts& of) { return emit_add_quads(registers_, of[0], of[1], of[2]); });
@@ -233,6 +241,12 @@ class Translator {
       case Op::Local: return {emit_local(registers_, instruction.numbers[0])};
       case Op::Read:
       case Op::Load: return emit_load(registers_, instruction.type, first(), scalar(instruction, 1));
+      case Op::Gather: {
+        const int width = registers_.width_of(instruction.type);
+        Parts result = parts(instruction.operands[1], width);
+        for (Value*& part : result) part = emit_gather(registers_, instruction.type.dtype, first(), part);
+        return result;
+      }
       case Op::Poll:
         return {ir_.CreateLoad(registers_.type_of(instruction.type.dtype), first(), /*isVolatile=*/true)};
       case Op::Call: return {call(instruction)};

@@ -83,6 +83,8 @@ struct Map {
 /// As `formats/scalar.h` defines it. Stochastic rounding has a second operand: u32 random bits.
 struct Cast {
   CastMode mode;
+  /// A fact that `simplify_graph` finds: the low half of the f32 operand cannot change the result.
+  bool fits_bf16 = false;
 };
 /// Keeps the code, between dtypes of equal `bytes()`. Bits past the target's width are dropped. Not to bool.
 struct Bitcast {};

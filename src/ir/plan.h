@@ -89,7 +89,8 @@ struct Expr {
   std::vector<int64_t> table;
   Primitive primitive = {};
   CastMode mode = {};
-  int64_t status = 0;  // What a fault here reports.
+  bool fits_bf16 = false;  // As in `graph::Cast`.
+  int64_t status = 0;      // What a fault here reports.
 
   bool operator==(const Expr&) const = default;
 };
@@ -129,7 +130,7 @@ struct Lanes {
   bool unrolls_rows = false;
 };
 
-/// A hint that memory will soon be read.
+/// A hint that memory will soon be read or written.
 struct Prefetch {
   BufferId buffer;
   Size offset;
@@ -200,7 +201,7 @@ struct Product {
   std::array<Factor, 2> factors{};
 
   Method method{};
-  /// Integer factors share a 32-bit word: two of i16, or four of u8 (streamed) and of i8 (held).
+  /// Narrow elements share a 32-bit word: two of i16 or of bf16, or four of u8 (streamed) and of i8 (held).
   int group = 1;
   int64_t offset = 0;  // Added to the streamed bytes, to make them unsigned.
   int reach = 1;       // How many words' products can be summed in 16 bits.

@@ -16,8 +16,12 @@ struct Target {
   /// The narrowest element that a masked load or store handles, or 0 if there are none.
   int masked_bytes = 0;
   bool converts_f16 = false;
-  bool fuses = false;           // Has a fused multiply-add.
-  bool adds_quads = false;      // Has `tile::Op::AddQuads` as one instruction.
+  bool fuses = false;        // Has a fused multiply-add.
+  bool adds_quads = false;   // Has `tile::Op::AddQuads` as one instruction.
+  bool adds_halves = false;  // Has `tile::Op::AddHalves` as one that is as quick as a multiply-add.
+  /// Whether to prefetch into the first cache. Intel's has few buffers for misses, so requests stop at the
+  /// second.
+  bool prefetches_to_first = false;
   bool permutes_bytes = false;  // Looks up tables of 64 and of 128 bytes.
   int registers = 16;
 

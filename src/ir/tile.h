@@ -36,28 +36,29 @@ enum class Op : uint8_t {
   Table,      // The address of the program's table numbers[0].
   Task,       // The address of the program's function numbers[0].
   Map,        // An elementwise primitive. A zero divisor gives 0.
-  Cast,       // As in the graph. `lower_formats` leaves none.
+  Cast,       // As in the graph; numbers: one if it `fits_bf16`. `lower_formats` leaves none.
   Convert,    // What processors do: integers wrap, or clamp if signed and `mode.saturate`; floats round to
               // nearest even; a float to an integer truncates, and must fit.
   Bitcast,    // Between types of equal size.
   Shuffle,    // Lane i is lane numbers[i] of the operands, laid end to end.
   Lookup,     // numbers: a table of 16, 64 or 128 bytes, or of 8 or 16 words. Indices wrap, except into 16
-              // bytes.
+              // bytes. A second operand stands for the numbers: one register of words, or two of AVX-512's.
   AddPairs,   // Products of neighbouring lanes, summed in lanes twice as wide: u8 by i8, which must fit, or
               // i16.
   AddQuads,   // Operand 0, of i32, plus the products of each four lanes of u8 and of i8.
-  Narrow,   // Clamps signed lanes to half their width, as x86 does: each 128 bits of a register come from the
-            // same
-            // 128 bits of two. numbers: the bytes of a register.
-  Any,      // Whether a lane of a bool vector is set.
-  Offset,   // A pointer plus an i64 count of bytes.
-  Place,    // GPU. numbers: 0 for the thread's number in its block, 1 for the block's in the grid.
-  Shared,   // GPU: the address of the block's shared memory, aligned to 16.
+  AddHalves,  // Operand 0, of f32, plus the products of the two bf16 in each word. Subnormals may count as 0.
+  Narrow,     // Clamps signed lanes to half their width, as x86 does: each 128 bits of a register come from
+              // the same 128 bits of two. numbers: the bytes of a register.
+  Any,        // Whether a lane of a bool vector is set.
+  Offset,     // A pointer plus an i64 count of bytes.
+  Place,      // GPU. numbers: 0 for the thread's number in its block, 1 for the block's in the grid.
+  Shared,     // GPU: the address of the block's shared memory, aligned to 16.
   Permute,  // GPU: byte i of a u32 is the one of operands 0 and 1 that nibble i of operand 2 names, below 8.
   Read,     // A load from memory that never changes and is always there.
 
   // In order. A count is an i64 in [0, lanes]; lanes from it on touch no memory, and load as anything.
   Local,     // numbers[0] bytes of stack, aligned to 64.
+  Gather,    // pointer, a vector of i32 or i64 that counts elements from it
   Load,      // pointer [, count]
   Store,     // pointer, value [, count]
   Stream,    // pointer, value: a store that passes the cache. Aligned to its size, or to a register's.

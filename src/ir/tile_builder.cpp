@@ -53,10 +53,14 @@ Value Value::convert(DType dtype, bool saturate) const {
       {.op = Op::Convert, .type = {dtype, lanes()}, .operands = {id}, .mode = {.saturate = saturate}});
 }
 
-Value Value::cast(DType dtype, CastMode mode, Value random) const {
+Value Value::cast(DType dtype, CastMode mode, Value random, bool fits_bf16) const {
   const int count = random ? std::max(lanes(), random.lanes()) : lanes();
   const Value operands[] = {spread(count), random ? random.spread(count) : random};
-  return builder->add({.op = Op::Cast, .type = {dtype, count}, .operands = ids_of(operands), .mode = mode});
+  return builder->add({.op = Op::Cast,
+                       .type = {dtype, count},
+                       .operands = ids_of(operands),
+                       .numbers = std::vector<int64_t>(fits_bf16 ? 1 : 0, 1),
+                       .mode = mode});
 }
 
 Value Value::as(DType dtype) const {

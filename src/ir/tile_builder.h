@@ -35,7 +35,7 @@ struct Value {
   Value like(Value value) const { return value; }
 
   Value convert(DType dtype, bool saturate = false) const;
-  Value cast(DType dtype, CastMode mode, Value random) const;
+  Value cast(DType dtype, CastMode mode, Value random, bool fits_bf16 = false) const;
   /// The same bits, in as many lanes as they fill.
   Value as(DType dtype) const;
   /// A scalar in every lane. A vector must have this many already.

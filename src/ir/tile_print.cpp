@@ -9,10 +9,10 @@ namespace nybble::tile {
 namespace {
 
 constexpr std::array op_names = {
-    "constant", "parameter", "table",     "task",   "map",    "cast",   "convert", "bitcast",  "shuffle",
-    "lookup",   "add_pairs", "add_quads", "narrow", "any",    "offset", "place",   "shared",   "permute",
-    "read",     "local",     "load",      "store",  "stream", "fence",  "barrier", "prefetch", "poll",
-    "call",     "exchange",  "meet",      "for",    "while",  "if",     "return"};
+    "constant", "parameter", "table",     "task",       "map",    "cast",  "convert", "bitcast", "shuffle",
+    "lookup",   "add_pairs", "add_quads", "add_halves", "narrow", "any",   "offset",  "place",   "shared",
+    "permute",  "read",      "local",     "gather",     "load",   "store", "stream",  "fence",   "barrier",
+    "prefetch", "poll",      "call",      "exchange",   "meet",   "for",   "while",   "if",      "return"};
 static_assert(op_names.size() == static_cast<size_t>(Op::Return) + 1);
 
 bool has_result(Op op) {

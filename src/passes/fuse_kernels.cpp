@@ -13,8 +13,6 @@ using plan::Axis;
 using plan::Kernel;
 using plan::Stage;
 
-constexpr size_t most_stages = 48;
-
 /// Each store of the producer, with each access of the consumer to the same buffer.
 std::vector<std::pair<Access, Access>> links_between(const Kernel& producer, Kernel& consumer) {
   std::vector<std::pair<Access, Access>> links;
@@ -58,10 +56,7 @@ Kernel joined(Kernel producer, Kernel consumer) {
     renamed[match->variable.id()] = row.variable;
     kernel.rows.push_back(row);
   }
-  for (Stage& stage : producer.stages) {
-    stage.substitute(renamed);
-    for (Axis& axis : stage.axes) axis.variable = axis.variable.substitute(renamed);
-  }
+  for (Stage& stage : producer.stages) rename_rows(stage, renamed);
   kernel.product = std::move(producer.product);
   kernel.stages = std::move(producer.stages);
   std::ranges::move(consumer.stages, std::back_inserter(kernel.stages));

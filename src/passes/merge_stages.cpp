@@ -33,7 +33,7 @@ std::optional<Stage> on_same_axes(const Stage& earlier, Stage later, const std::
   for (size_t i = 0; i < later.axes.size(); ++i) {
     const Axis& theirs = earlier.axes[i];
     const Axis& ours = later.axes[i];
-    if (theirs.extent != ours.extent) return std::nullopt;
+    if (theirs.extent != ours.extent.substitute(renamed)) return std::nullopt;
     if ((is_row(theirs) || is_row(ours)) && theirs.variable != ours.variable) return std::nullopt;
     if (ours.variable.id() == later.swept) {
       if (swept && swept != theirs.variable.id()) return std::nullopt;

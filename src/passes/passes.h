@@ -65,6 +65,9 @@ void copy_transposed(Planning& planning);
 /// Joins each kernel with those that read its results row by row, while a row still fits in cache.
 void fuse_kernels(Planning& planning);
 
+/// Joins kernels that need nothing of each other, but start by walking the same memory.
+void fuse_siblings(Planning& planning);
+
 /// Joins stages of a kernel that walk the same points, so that values pass in registers.
 void merge_stages(Planning& planning);
 

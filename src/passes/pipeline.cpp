@@ -10,6 +10,7 @@ constexpr void (*passes[])(Planning&) = {
     split_long_reductions,  // so that threads can share them
     copy_transposed,        // so that no loop gathers what it could transpose
     fuse_kernels,           // stages that pass rows become one kernel
+    fuse_siblings,          // and so do those that read the same rows
     merge_stages,           // stages that pass points become one loop nest
     forward_packing,        // packed bytes go straight to their reshaped tensor
     schedule_products,      // contractions get panels and a register tile

@@ -59,6 +59,10 @@ ExprId cast(Stage& stage, ExprId value, DType dtype) {
   return stage.add({.kind = Expr::Kind::Cast, .dtype = dtype, .operands = {value}, .mode = mode});
 }
 
+ExprId bitcast(Stage& stage, ExprId value, DType dtype) {
+  return stage.add({.kind = Expr::Kind::Bitcast, .dtype = dtype, .operands = {value}});
+}
+
 ExprId combine(Stage& stage, Primitive primitive, ExprId a, ExprId b) {
   return stage.add(
       {.kind = Expr::Kind::Map, .dtype = stage[a].dtype, .operands = {a, b}, .primitive = primitive});
@@ -81,7 +85,7 @@ class ProductScheduler {
 
   void run() {
     choose_roles();
-    if (!choose_integers()) choose_floats();
+    if (!choose_integers() && !choose_halves()) choose_floats();
     product_.method == Product::Method::Strips ? choose_patches() : choose_registers();
     choose_tiles();
     enter_tile();
@@ -218,6 +222,31 @@ class ProductScheduler {
     };
     convert(streamed_, *streamed, product_.group == 4 ? u8 : i16, product_.offset);
     convert(held_, *held, product_.group == 4 ? i8 : i16, 0);
+    return true;
+  }
+
+  /// Unscaled FP8 and its kin are normal numbers of bf16, and so are their products.
+  bool choose_halves() {
+    const auto is_narrow = [](const Factor& factor) {
+      const DType dtype = factor.stage[factor.stage.stores[0].value].dtype;
+      return dtype.bits() <= 8 && keeps_its_blocks(factor) &&
+             (dtype.is_integer() ||
+              (dtype.is_float() && dtype.format().exponent_bits <= 5 && std::abs(dtype.format().bias) <= 32));
+    };
+    if (!planning_.target.adds_halves || total_ != f32 || product_.method != Product::Method::Panels ||
+        !std::ranges::all_of(product_.factors, is_narrow))
+      return false;
+    product_.group = 2;
+    choose_step();
+    for (Factor& factor : product_.factors) {
+      separate_scales(factor);
+      Stage& stage = factor.stage;
+      ExprId& value = stage.stores[0].value;
+      value = bitcast(stage, cast(stage, value, f32), u32);
+      value = bitcast(
+          stage, cast(stage, combine(stage, Primitive::ShiftRight, value, constant(stage, 16, u32)), u16),
+          bf16);
+    }
     return true;
   }
 

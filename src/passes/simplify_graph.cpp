@@ -27,9 +27,12 @@ bool is_same(const Operation& /*a*/, const Operation& /*b*/) {
   return std::is_empty_v<Operation>;
 }
 
+/// How far back a fact about a value is traced.
+constexpr int most_depth = 8;
+
 class Simplifier {
  public:
-  explicit Simplifier(graph::Function& function) : function_(function) {}
+  explicit Simplifier(Planning& planning) : function_(planning.function), classes_(planning.classes) {}
 
   void simplify(graph::Region& region) {
     const auto outer_known = known_;
@@ -115,7 +118,6 @@ class Simplifier {
   /// How many low bits are surely zero. For a float, the mantissa counts as zero in any power of two whose
   /// reciprocal is exact.
   int zero_bits(Value value, int depth = 0) const {
-    constexpr int most_depth = 8;
     const Node* node = definition(behind_views(value));
     if (node == nullptr || depth > most_depth) return 0;
     const auto of = [&](size_t operand) { return zero_bits(node->operands[operand], depth + 1); };
@@ -138,6 +140,33 @@ class Simplifier {
     if (primitive == And || primitive == Mul) return std::max(of(0), of(1));
     const auto* count = primitive == ShiftLeft ? made_by<graph::Constant>(node->operands[1]) : nullptr;
     return count == nullptr ? 0 : static_cast<int>(std::min<uint64_t>(count->code, 64));
+  }
+
+  /// Whether an f32 has no more digits than a bf16, unless it has underflowed.
+  bool has_bf16_digits(Value value, int depth = 0) const {
+    const Node* node = definition(behind_views(value));
+    if (node == nullptr || depth > most_depth) return false;
+    if (node->is<graph::Constant>()) return zero_bits(value) >= 16;
+    if (const auto* cast = std::get_if<graph::Cast>(&node->operation))
+      return dtype(node->operands[0]) == bf16 && !cast->mode.saturate;
+    if (!node->is<graph::Map>()) return false;
+    const auto of = [&](size_t operand) { return has_bf16_digits(node->operands[operand], depth + 1); };
+    const Primitive primitive = std::get<graph::Map>(node->operation).primitive;
+    if (primitive == Primitive::Select) return of(1) && of(2);
+    // One product only: a second could bring what had underflowed back into range.
+    const auto* widening =
+        primitive == Primitive::Mul ? definition(behind_views(node->operands[0])) : nullptr;
+    return widening != nullptr && widening->is<graph::Cast>() && of(0) &&
+           zero_bits(node->operands[1]) >= f32.format().mantissa_bits;
+  }
+
+  bool ignores_low_half(const Node& node, const graph::Cast& cast) const {
+    const DType to = dtype(node.results[0]);
+    const bool is_nearest =
+        cast.mode.rounding == Rounding::NearestEven || cast.mode.rounding == Rounding::NearestAway;
+    return is_nearest && dtype(node.operands[0]) == f32 && to.is_float() && to.format().has_zero &&
+           to.format().is_signed && to.format().min_exponent() - to.format().mantissa_bits > -120 &&
+           has_bf16_digits(node.operands[0]);
   }
 
   /// x / p = x * (1 / p) for a power of two, and also for zero, infinity and NaN.
@@ -176,7 +205,55 @@ class Simplifier {
     return elementwise(graph::Cast{}, {elementwise(graph::Bitcast{}, {codes}, narrow, result)}, f32, result);
   }
 
+  /// Whether an i64 is a position or a size that an i32 holds, or a choice among such.
+  bool fits_i32(Value value, int depth = 0) {
+    value = behind_views(value);
+    if (const auto* literal = made_by<graph::Constant>(value)) return literal->code <= INT32_MAX;
+    if (const auto* index = made_by<graph::Index>(value)) {
+      const auto grows = [](const Term& term) {
+        return term.coefficient > 0 && std::ranges::all_of(term.factors, [](const AtomPtr& atom) {
+                 return atom->kind == Atom::Kind::Variable && !atom->may_be_negative;
+               });
+      };
+      return std::ranges::all_of(index->value.terms(), grows) &&
+             classes_.at_most(index->value.substitute(bind_axes(index->axes, function_.type(value).shape)),
+                              INT32_MAX);
+    }
+    const auto* map = made_by<graph::Map>(value);
+    return map != nullptr && map->primitive == Primitive::Select && depth < 2 &&
+           fits_i32(definition(value)->operands[1], depth + 1) &&
+           fits_i32(definition(value)->operands[2], depth + 1);
+  }
+
+  Value as_i32(Value value) {
+    const Node& node = *definition(behind_views(value));
+    std::vector<Value> operands = node.operands;
+    for (size_t i = 1; i < operands.size(); ++i) operands[i] = as_i32(operands[i]);
+    return same_views(value, elementwise(node.operation, operands, i32, node.results[0]));
+  }
+
+  /// Masks and `argmax` compare positions, which take half the registers as i32.
+  std::optional<Value> compare_as_i32(const Node& node) {
+    const auto* map = std::get_if<graph::Map>(&node.operation);
+    const auto* reduce = std::get_if<graph::Reduce>(&node.operation);
+    const Value result = node.results[0];
+    const bool compares = map != nullptr
+                              ? row_of(map->primitive).gives_bool && function_.type(result).rank() > 0
+                              : reduce != nullptr && reduce->combine == Primitive::Min;
+    const auto fits = [&](Value operand) { return dtype(operand) == i64 && fits_i32(operand); };
+    if (!compares || !std::ranges::all_of(node.operands, fits)) return std::nullopt;
+    // An empty axis would give the identity, which differs.
+    if (reduce != nullptr && !classes_.exceeds(function_.type(node.operands[0]).shape[reduce->axis], 0))
+      return std::nullopt;
+    std::vector<Value> operands = node.operands;
+    for (Value& operand : operands) operand = as_i32(operand);
+    if (map != nullptr) return elementwise(*map, operands, boolean, result);
+    return elementwise(graph::Cast{{Rounding::TowardZero}}, {elementwise(*reduce, operands, i32, result)},
+                       i64, result);
+  }
+
   std::optional<Value> rewrite(Node& node) {
+    if (const std::optional<Value> narrower = compare_as_i32(node)) return narrower;
     const graph::Operation& operation = node.operation;
     if (const auto* concatenate = std::get_if<graph::Concatenate>(&operation)) {
       const Value first = node.operands[0];
@@ -195,12 +272,15 @@ class Simplifier {
         map != nullptr && map->primitive == Primitive::Div) {
       return multiply_by_reciprocal(node);
     }
+    if (auto* cast = std::get_if<graph::Cast>(&node.operation))
+      cast->fits_bf16 = ignores_low_half(node, *cast);
     if (const auto* reduce = std::get_if<graph::Reduce>(&operation))
       return reduce_before_widening(node, *reduce);
     return std::nullopt;
   }
 
   graph::Function& function_;
+  SizeClasses& classes_;
   std::vector<Node>* nodes_ = nullptr;
   Span span_;
   std::map<Value, Value> replaced_;
@@ -210,6 +290,6 @@ class Simplifier {
 
 }  // namespace
 
-void simplify_graph(Planning& planning) { Simplifier(planning.function).simplify(planning.function.body); }
+void simplify_graph(Planning& planning) { Simplifier(planning).simplify(planning.function.body); }
 
 }  // namespace nybble

@@ -45,6 +45,7 @@ class Specialiser {
     std::erase_if(function_.body.nodes, [&](const Node& node) { return take_entry_check(node); });
     for (const Node& node : function_.body.nodes) learn_padding(node);
     for (const Shape& extents : function_.extents) fix_short_axes(extents);
+    for (const Node& node : function_.body.nodes) fix_short_depth(node);
     rewrite(function_.body);
     for (graph::TensorType& type : function_.types) type.shape = substitute(type.shape, solved_);
   }
@@ -93,10 +94,21 @@ class Specialiser {
       if (extents.size() < 2 || !extent.as_variable()) continue;
       if (&declared != &extents.back() && std::ranges::none_of(function_.body.nodes, is_reduced)) continue;
       const Size margin = min(longest_unrolled - extent, element_count(extents) - worth_unrolling);
-      if (!classes_.holds(SizeFact::at_most(0, margin))) continue;
-      const int64_t length = classes_.example(extent).value();
-      if (classes_.holds(SizeFact::equal(extent, length))) solve(extent, length);
+      if (classes_.holds(SizeFact::at_most(0, margin))) fix(extent);
     }
+  }
+
+  /// So does the depth of a product that is too shallow for a register tile.
+  void fix_short_depth(const Node& node) {
+    if (!node.is<graph::Contract>() || node.operands.size() > 2) return;
+    const Size depth =
+        function_.type(node.operands[0]).shape.back().substitute(in_extents_).substitute(solved_);
+    if (depth.as_variable() && classes_.at_most(depth, longest_unrolled)) fix(depth);
+  }
+
+  void fix(const Size& extent) {
+    const std::optional<int64_t> length = classes_.example(extent);
+    if (length && classes_.holds(SizeFact::equal(extent, *length))) solve(extent, *length);
   }
 
   void solve(const Size& variable, const Size& value) {

@@ -14,8 +14,8 @@ using plan::BufferId;
 using plan::Stage;
 using plan::Storage;
 
-/// A tile of this many points keeps a few f32 scratch buffers in the first-level cache.
-constexpr int64_t points_in_tile = 2048;
+/// A tile of this many points keeps its f32 scratch in the first-level cache, and is far enough to prefetch.
+constexpr int64_t points_in_tile = 4096;
 /// With nothing in scratch, a tile need only be long enough to hide the cost of starting it.
 constexpr int64_t points_in_strip = 8192;
 constexpr int64_t points_in_column_tile = 1 << 16;

@@ -53,7 +53,14 @@ class Vectoriser {
  private:
   /// Four registers at once fill one with bytes, and hide latency. A long body does that by itself.
   int preferred_lanes() const {
-    const int cost = stage_.cost();
+    int cost = stage_.cost();
+    for (const plan::Expr& expr : stage_.body) {
+      if (expr.kind != plan::Expr::Kind::Load) continue;
+      // Each lane of a strided load brings its neighbours into registers too.
+      const auto step = plan_.offset_of(expr.access).coefficient_of(stage_.axes.back().variable.id());
+      if (step && step->constant() > 2)
+        cost += 4 * static_cast<int>(std::min(step->constant().value(), longest_unrolled));
+    }
     return register_lanes_ * (cost <= 64 ? 4 : cost <= 128 ? 2 : 1);
   }
 
@@ -71,7 +78,7 @@ class Vectoriser {
     const auto writes_well = [&](const Store& store) {
       const Size step = plan_.offset_of(stage, store).coefficient_of(axis).value_or(0);
       if (store.kind == Store::Kind::Packed) return step == stage[store.value].dtype.bits();
-      return step.constant() && step != 0;
+      return store.reduces() || (step.constant() && step != 0);
     };
     return std::ranges::all_of(stage.body, reads_well) && std::ranges::all_of(stage.stores, writes_well);
   }
@@ -135,6 +142,9 @@ class Vectoriser {
       for (const Store& store : stage_.stores) widest = std::max(widest, stage_[store.value].dtype.bytes());
       lanes.rows_together = planning_.target.lanes_of(std::min(widest, 4));
       lanes.unrolls_rows = extent == lanes.main && stage_.cost() <= most_unrolled_cost;
+    } else if (!is_short && moves_in_vectors(stage_, preferred_lanes())) {
+      // Twice the vectors in flight hide the latency of a long body.
+      lanes.main = std::clamp<int>(preferred_lanes(), reduction_lanes, 2 * reduction_lanes);
     }
   }
 

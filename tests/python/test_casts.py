@@ -20,6 +20,7 @@ from cast_model import (
     USER_FLOATS,
     cast_kernel,
 )
+from targets import compiling_for
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, on overflow and signalling NaN.
 
@@ -153,6 +154,32 @@ def test_from_a_narrow_float_to_other_dtypes(source):
     codes = random.permutation(source.all_codes())[:4096]
     targets = random.choice([each for each in FLOATS + INTEGERS if each != source], 6, replace=False)
     check_casts(source, codes, [(each, *EVERY_MODE[random.integers(len(EVERY_MODE))]) for each in targets])
+
+
+@pytest.mark.parametrize("target", [each for each in NARROW_FLOATS if each.bits <= 8], ids=name_of)
+def test_every_bf16_by_byte_tables(target):
+    source = BY_NAME["bf16"]
+    modes = [("nearest_even", False), ("nearest_even", True), ("nearest_away", False), ("toward_zero", False)]
+    codes = source.all_codes()
+    encode = target.encoder(source.decode(codes))
+    with compiling_for(schedule="znver5"):
+        results = cast_kernel(source, [(target, *mode) for mode in modes])(codes)
+    for mode, result in zip(modes, results, strict=True):
+        np.testing.assert_array_equal(target.canonical(result), encode(*mode), str(mode))
+
+
+@pytest.mark.parametrize("name", ["float4_e2m1fn", "float8_e4m3fn", "float8_e5m2"])
+def test_every_bf16_times_a_power_of_two(name):
+    x, powers = (
+        BY_NAME["bf16"].all_codes().view(ml_dtypes.bfloat16),
+        np.int32([[0], [1], [120], [130], [254]]),
+    )
+    source = f"import nybble as ny\ndef f(x, e): return ny.{name}(ny.f32(x) * ny.bitcast(e << 23, ny.f32))"
+    with compiling_for(schedule="znver5"):
+        found = ny.compile(source).f(x, powers).view(np.uint8)
+    products = (x.astype(np.float32) * (powers << 23).view(np.float32)).ravel().astype(np.float64)
+    expected = BY_NAME[name].encoder(products)("nearest_even", False)
+    np.testing.assert_array_equal(BY_NAME[name].canonical(found.ravel()), expected)
 
 
 @pytest.mark.parametrize("source", INTEGERS, ids=name_of)

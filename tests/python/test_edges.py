@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 
 import nybble as ny
 from product_cases import STRIP_PAIRS, STRIP_SIZES, assert_within_bound, operand, values_of
+from targets import compiling_for
 
 
 @pytest.fixture
@@ -75,7 +76,7 @@ def test_strips_of_repacked_weights(rng, pair, size):
 def test_strips_of_a_row_major_right_side(rng, kinds, shapes):
     a, b = guarded(operand(rng, kinds[0], shapes[0])), guarded(operand(rng, kinds[1], shapes[1], -2))
     assert_within_bound(ny.matmul(a, b), values_of(a), values_of(b))
-    if 0 not in b.shape:
+    if b.shape[-2] > 8:
         assert "by strips" in ny.matmul.explain(a, b, stage="plan")
 
 
@@ -148,3 +149,69 @@ def test_a_bad_index_names_the_size_of_its_axis(indices):
         with pytest.raises(ny.CallError, match="size 7"):
             take(x, indices)
     assert_array_equal(ny.take(x, indices % 7), x[indices % 7])
+
+
+SCHEDULES = ["znver5", "x86-64-v3", "aarch64"]
+
+
+@pytest.mark.parametrize("schedule", SCHEDULES)
+@pytest.mark.parametrize(
+    ("entries", "dtype"), [(8, "f4"), (16, "f4"), (32, "i4"), (256, "f4"), (100, "f4"), (16, "f8")]
+)
+def test_a_table_that_is_passed_in(rng, schedule, entries, dtype):
+    source = "import nybble as ny\ndef f(t, a, b): return ny.take(t, a, -1), ny.take(t.T, ny.i64(b), 0)"
+    tables = at_the_end(rng.integers(-99, 99, (2, entries)).astype(dtype))
+    signed, bytes_ = rng.integers(-entries, entries, 83), rng.integers(0, entries, 150).astype(np.uint8)
+    with compiling_for(schedule=schedule):
+        kernel = ny.compile(source).f
+        along, down = kernel(tables, at_the_end(signed), at_the_end(bytes_))
+    assert_array_equal(along, tables[:, signed])
+    assert_array_equal(down, tables.T[bytes_])
+    signed[-1] = entries
+    with pytest.raises(ny.CallError, match=f"size {entries}"):
+        kernel(tables, signed, bytes_)
+
+
+@ny.kernel
+def every_few(x, step):
+    return x[:, ::step] + 1, x[:, 1::step] * x[:, step - 1 :: step][:, :1]
+
+
+@pytest.mark.parametrize(("step", "dtype"), [(2, np.float32), (3, np.uint8), (8, np.int16), (5, np.float64)])
+def test_the_tail_of_a_strided_row_reads_no_further(rng, step, dtype):
+    for length in (step, 9 * step + 1, 70 * step + 1):
+        assert_as_interpreted(every_few, at_the_end(rng.integers(0, 99, (3, length)).astype(dtype)), step)
+
+
+@pytest.mark.parametrize("shapes", [((1, 4), (4, 300)), ((2, 500, 3), (3, 3)), ((70, 8), (8, 1))], ids=str)
+@pytest.mark.parametrize("kinds", [("f32", "f32"), ("bf16", "float8_e4m3fn"), ("i8", "u8")], ids="-".join)
+def test_a_shallow_product_is_written_out(rng, kinds, shapes):
+    a, b = (guarded(operand(rng, kind, shape)) for kind, shape in zip(kinds, shapes, strict=True))
+    assert_within_bound(ny.matmul(a, b), values_of(a), values_of(b))
+    assert "product by" not in ny.matmul.explain(a, b, stage="plan")
+
+
+@pytest.mark.parametrize(
+    "pair", [("mxfp8", "mxfp8_e5m2"), ("mxfp8", "nvfp4"), ("fp8_row", "u8")], ids="-".join
+)
+def test_fp8_multiplies_in_pairs_of_bf16(rng, pair):
+    x, w = operand(rng, pair[0], (21, 601)), operand(rng, pair[1], (35, 601))
+    kernel = ny.compile("import nybble as ny\ndef f(x, w): return ny.linear(x, w)").f
+    with compiling_for(schedule="znver5"):
+        assert_within_bound(kernel(guarded(x), guarded(w)), values_of(x), values_of(w).T)
+    assert "vdpbf16ps" in kernel.explain(x, w, stage="asm", cpu="znver5")
+
+
+@ny.kernel
+def statistics(x, axis):
+    return ny.min(x, axis), ny.max(x, axis), ny.sum(x * x, axis)
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((40, 100), 1), ((600, 70), 0), ((2, 70001), 1), ((9001, 20), 0)]
+)
+def test_reductions_of_one_tensor_read_it_once(rng, shape, axis):
+    x = at_the_end(rng.standard_normal(shape, np.float32))
+    assert_as_interpreted(statistics, x, axis)
+    loops = statistics.explain(x, axis, stage="plan").split("    for ")[1:]
+    assert sum(" x[" in loop for loop in loops) == 1

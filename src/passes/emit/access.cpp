@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <bit>
-#include <numeric>
 
 #include "formats/scalar.h"
+#include "passes/formats/lookup.h"
 #include "passes/lane_pattern.h"
 
 namespace nybble::emit {
@@ -12,9 +12,9 @@ namespace {
 
 using Pattern = std::vector<int64_t>;
 
-Pattern counting(int lanes) {
+Pattern counting(int lanes, int64_t step = 1) {
   Pattern pattern(lanes);
-  std::iota(pattern.begin(), pattern.end(), 0);
+  for (int lane = 0; lane < lanes; ++lane) pattern[lane] = lane * step;
   return pattern;
 }
 
@@ -38,7 +38,7 @@ Size at_lane(Frame& frame, const Vector& vector, const Size& position, int lane)
   values[vector.axis.value()] =
       vector.first + (vector.count ? frame.name(min(vector.count - 1, lane)) : lane);
   for (const auto& [variable, chosen] : vector.positions) {
-    if (position.mentions(variable)) values[variable] = frame.name(chosen.lane(lane));
+    if (position.mentions(variable)) values[variable] = frame.name(chosen.index.lane(lane).convert(i64));
   }
   return position.substitute(values);
 }
@@ -52,10 +52,27 @@ Value lane_by_lane(Frame& frame, const Vector& vector, const Size& position,
   return frame.builder.concatenate(lanes);
 }
 
-/// Reads exactly the span of the pattern, in equal pieces of which the last overlaps, and picks the lanes.
-Value load_and_shuffle(Frame& frame, plan::BufferId buffer, const Size& start, const Pattern& pattern) {
+/// How far the stage's loads that interleave with this one lie before and after it.
+std::pair<int64_t, int64_t> neighbours_of(const Frame& frame, const plan::Stage& stage,
+                                          const plan::Access& access, int64_t step) {
+  const Size position = frame.plan.offset_of(access);
+  std::pair<int64_t, int64_t> reach;
+  for (const plan::Expr& expr : stage.body) {
+    if (expr.kind != plan::Expr::Kind::Load || expr.access.buffer != access.buffer) continue;
+    const std::optional<int64_t> distance = (frame.plan.offset_of(expr.access) - position).constant();
+    if (distance && std::abs(*distance) < std::abs(step))
+      reach = {std::min(reach.first, *distance), std::max(reach.second, *distance)};
+  }
+  return reach;
+}
+
+/// Reads exactly the span of the pattern and its neighbours, who then all read the same, in equal pieces of
+/// which the last overlaps. Then it picks the lanes.
+Value load_and_shuffle(Frame& frame, plan::BufferId buffer, const Size& start, const Pattern& pattern,
+                       std::pair<int64_t, int64_t> neighbours) {
   const DType dtype = frame.plan[buffer].dtype;
-  const auto [lowest, highest] = std::ranges::minmax(pattern);
+  const int64_t lowest = std::ranges::min(pattern) + neighbours.first;
+  const int64_t highest = std::ranges::max(pattern) + neighbours.second;
   const int64_t span = highest - lowest + 1;
   const int64_t piece =
       std::min<int64_t>(std::bit_floor(static_cast<uint64_t>(span)), frame.target.lanes_of(dtype.bytes()));
@@ -73,6 +90,24 @@ Value load_and_shuffle(Frame& frame, plan::BufferId buffer, const Size& start, c
   return frame.builder.shuffle(pieces, picks);
 }
 
+/// Masked loads of as much of the span as `count` lanes reach, if the pattern takes even steps forward.
+Value load_strided_tail(Frame& frame, plan::BufferId buffer, const Size& start, const Pattern& pattern,
+                        Value count) {
+  const DType dtype = frame.plan[buffer].dtype;
+  const auto lanes = static_cast<int>(pattern.size());
+  const int64_t step = pattern[1];
+  if (frame.target.masked_bytes == 0 || dtype.bytes() < frame.target.masked_bytes || step <= 0 ||
+      pattern != counting(lanes, step))
+    return {};
+  const Value span = (count - 1) * step + 1;
+  std::vector<Value> pieces;
+  for (int64_t first = 0; first <= pattern.back(); first += lanes) {
+    pieces.push_back(frame.builder.load({dtype, lanes}, frame.address(buffer, start + first),
+                                        min(max(span - first, 0), lanes)));
+  }
+  return frame.builder.shuffle(pieces, pattern);
+}
+
 /// Where each register's lanes are all one element, as a block's scale is, the loads themselves spread it.
 Value load_spread(Frame& frame, plan::BufferId buffer, const Size& start, const Pattern& pattern) {
   const DType dtype = frame.plan[buffer].dtype;
@@ -87,6 +122,28 @@ Value load_spread(Frame& frame, plan::BufferId buffer, const Size& start, const 
   }
   const Value all = frame.builder.concatenate(runs);
   return dtype.is_bool() ? differ(all, 0) : all;
+}
+
+/// Where the data chooses an element for each lane, along one axis.
+Value load_chosen(Frame& frame, const Vector& vector, plan::BufferId buffer, const Size& position) {
+  const DType dtype = frame.plan[buffer].dtype;
+  if (frame.target.is_gpu() || frame.target.vector_bytes < 32 || dtype.bytes() < 4) return {};
+  for (const auto& [variable, chosen] : vector.positions) {
+    const std::optional<Size> step = position.coefficient_of(variable);
+    const Size rest = position.substitute({{variable, 0}});
+    const std::optional<Pattern> pattern = pattern_of(vector, rest);
+    if (!step || !pattern || !is_uniform(*pattern) || pattern_of(vector, *step) != pattern) continue;
+    const Value start = frame.address(buffer, at_first(vector, rest));
+    const int64_t entries = chosen.extent.constant().value_or(0);
+    if (*step == 1 && formats::fits_registers(frame.target, dtype, entries))
+      return formats::look_up_in_memory(frame.target, {dtype, static_cast<int>(entries)}, start,
+                                        chosen.index);
+    const Value offsets =
+        *step == 1 ? chosen.index : chosen.index.convert(i64) * frame.size(at_first(vector, *step));
+    return frame.builder.add(
+        {.op = tile::Op::Gather, .type = {dtype, vector.lanes}, .operands = {start.id, offsets.id}});
+  }
+  return {};
 }
 
 void store_run(Frame& frame, plan::BufferId buffer, const Size& start, Value value, Value count) {
@@ -194,15 +251,15 @@ Value Vector::mask(DType dtype) const {
 }
 
 std::optional<Size> start_of_run(const Vector& vector, const Size& position, int64_t step) {
-  Pattern run = counting(vector.lanes);
-  for (int64_t& distance : run) distance *= step;
-  if (pattern_of(vector, position) != run) return std::nullopt;
+  if (pattern_of(vector, position) != counting(vector.lanes, step)) return std::nullopt;
   return at_first(vector, position);
 }
 
 void prefetch(Frame& frame, const Vector& vector, const plan::Stage& stage) {
   for (const plan::Prefetch& hint : stage.prefetches) {
-    prefetch_run(frame, hint.buffer, at_first(vector, hint.offset), vector.lanes);
+    const auto ask = [&] { prefetch_run(frame, hint.buffer, at_first(vector, hint.offset), vector.lanes); };
+    const Value streams = frame.streams(hint.buffer);
+    streams ? frame.builder.branch(~streams, ask) : ask();
   }
 }
 
@@ -227,7 +284,7 @@ Value index_value(Frame& frame, const Vector& vector, const Size& position, DTyp
   return first + frame.builder.constants(dtype, *pattern);
 }
 
-Value load(Frame& frame, const Vector& vector, const plan::Access& access) {
+Value load(Frame& frame, const Vector& vector, const plan::Stage& stage, const plan::Access& access) {
   const plan::Buffer& buffer = frame.plan[access.buffer];
   const auto scalar = [&](const Size& offset) {
     const Value pointer = frame.address(access.buffer, offset);
@@ -236,7 +293,10 @@ Value load(Frame& frame, const Vector& vector, const plan::Access& access) {
   };
   const Size position = frame.plan.offset_of(access);
   std::optional<Pattern> pattern = pattern_of(vector, position);
-  if (!pattern || !is_compact(*pattern)) return lane_by_lane(frame, vector, position, scalar);
+  if (!pattern || !is_compact(*pattern)) {
+    const Value gathered = load_chosen(frame, vector, access.buffer, position);
+    return gathered ? gathered : lane_by_lane(frame, vector, position, scalar);
+  }
 
   const Size start = at_first(vector, position);
   if (is_uniform(*pattern)) return scalar(start);
@@ -248,9 +308,13 @@ Value load(Frame& frame, const Vector& vector, const plan::Access& access) {
   }
   if (const Value spread = count ? Value{} : load_spread(frame, access.buffer, start, *pattern))
     return spread;
-  if (count && !count.code()) return lane_by_lane(frame, vector, position, scalar);
+  if (count && !count.code()) {
+    const Value strided = load_strided_tail(frame, access.buffer, start, *pattern, count);
+    return strided ? strided : lane_by_lane(frame, vector, position, scalar);
+  }
   if (count) std::fill(pattern->begin() + static_cast<ptrdiff_t>(count.code().value()), pattern->end(), 0);
-  return load_and_shuffle(frame, access.buffer, start, *pattern);
+  return load_and_shuffle(frame, access.buffer, start, *pattern,
+                          neighbours_of(frame, stage, access, (*pattern)[1]));
 }
 
 void store(Frame& frame, const Vector& vector, const plan::Stage& stage, std::span<const Write> writes) {

@@ -1,5 +1,6 @@
 // Loads, stores and indices for one vector of a loop. Each takes the cheapest form that the way its position
-// moves across the lanes allows: a scalar, a run of memory, a run and a shuffle, or a lane at a time.
+// moves across the lanes allows: a scalar, a run of memory, a run and a shuffle, a gather, or a lane at a
+// time.
 #pragma once
 
 #include <map>
@@ -15,8 +16,12 @@ struct Vector {
   Size first;
   int lanes = 1;
   Value count;  // Of the lanes that are in range, from 1 up; unset if all are.
-  /// Indices that the data chose, and that differ between lanes.
-  std::map<VariableId, Value> positions;
+  /// An index that the data chose, and that differs between lanes. All of them are in range.
+  struct Chosen {
+    Value index;
+    Size extent;
+  };
+  std::map<VariableId, Chosen> positions;
 
   /// Which lanes are in range, to select among values of `dtype`. Needs a count.
   Value mask(DType dtype) const;
@@ -24,7 +29,7 @@ struct Vector {
 
 /// A scalar if all lanes are alike.
 Value index_value(Frame& frame, const Vector& vector, const Size& position, DType dtype);
-Value load(Frame& frame, const Vector& vector, const plan::Access& access);
+Value load(Frame& frame, const Vector& vector, const plan::Stage& stage, const plan::Access& access);
 
 /// The position of lane 0, if each lane is `step` past the one before.
 std::optional<Size> start_of_run(const Vector& vector, const Size& position, int64_t step);

@@ -44,7 +44,7 @@ Body Body::at(Vector vector) const {
     if (each.kind <= plan::Store::Kind::Packed) writes.push_back({&each, body[each.value]});
   }
   store(*frame_, vector, *stage_, writes);
-  if (!vector.count) prefetch(*frame_, vector, *stage_);
+  prefetch(*frame_, vector, *stage_);
   return body;
 }
 
@@ -59,14 +59,18 @@ Value Body::position(const Expr& expr, Vector& vector) const {
   Value index = given.convert(expr.dtype);
   if (given.dtype().is_signed_integer()) index = select(index < 0, index + extent, index);
   const DType bits = formats::unsigned_like(expr.dtype);
-  const Value is_outside = index.as(bits) >= extent.as(bits);
-  report(is_outside, vector, expr.status);
-  index = select(is_outside, 0, index);
+  const bool is_surely_inside = given.dtype().kind() == DTypeKind::UInt && given.dtype().bits() < 32 &&
+                                expr.size.constant().value_or(0) >> given.dtype().bits() > 0;
+  if (!is_surely_inside) {
+    const Value is_outside = index.as(bits) >= extent.as(bits);
+    report(is_outside, vector, expr.status);
+    index = select(is_outside, 0, index);
+  }
   if (expr.variable == 0) return index;
   if (index.lanes() == 1) {
-    frame_->bind(expr.variable, index);
+    frame_->bind(expr.variable, index.convert(i64));
   } else {
-    vector.positions[expr.variable.id()] = index;
+    vector.positions[expr.variable.id()] = {index, expr.size};
   }
   return index;
 }
@@ -100,9 +104,10 @@ Value Body::compute(const Expr& expr, Vector& vector) const {
   switch (expr.kind) {
     case Expr::Kind::Constant: return frame_->builder.constant({expr.dtype}, expr.code);
     case Expr::Kind::Index: return index_value(*frame_, vector, expr.size, expr.dtype);
-    case Expr::Kind::Load: return load(*frame_, vector, expr.access);
+    case Expr::Kind::Load: return load(*frame_, vector, *stage_, expr.access);
     case Expr::Kind::Cast:
-      return operands[0].cast(expr.dtype, expr.mode, operands.size() > 1 ? operands[1] : Value{});
+      return operands[0].cast(expr.dtype, expr.mode, operands.size() > 1 ? operands[1] : Value{},
+                              expr.fits_bf16);
     case Expr::Kind::Bitcast: return operands[0].as(expr.dtype);
     case Expr::Kind::Position: return position(expr, vector);
     case Expr::Kind::Field: return field(expr, vector);

@@ -16,6 +16,8 @@ namespace {
 
 constexpr int64_t strip_columns = 2048;
 constexpr int64_t rows_at_once = 8;
+/// A strip no wider than this is one turn of the loop across it, so it takes all the rows of a leaf at once.
+constexpr int64_t narrow_strip = 64;
 /// Levels a power of two apart would share cache sets.
 constexpr int64_t level_stagger = 192;
 constexpr int lane_bits = std::countr_zero(static_cast<uint64_t>(reduction_lanes));
@@ -102,8 +104,10 @@ class ColumnReduction {
   void reduce_leaf(const Leaf& leaf, Value top, Value bottom) {
     const Body strip = before_loops(task_, stage_, {swept_.variable.id(), across_.variable.id()});
     const Value end = max(leaf.count, 1);
-    builder_.loop(builder_.index(0), end, rows_at_once, [&](Value done) {
-      const Value lowest = select(done + rows_at_once >= end, bottom, top);
+    const Value is_narrow = task_.size(width_) <= narrow_strip;
+    builder_.loop(builder_.index(0), select(is_narrow, 1, end), rows_at_once, [&](Value done) {
+      const Value stop = select(is_narrow, end, done + rows_at_once);
+      const Value lowest = select(stop >= end, bottom, top);
       across_strip([&](const Vector& vector) {
         std::vector<tile::Variable> totals;
         totals.reserve(all_.size());
@@ -112,7 +116,7 @@ class ColumnReduction {
         builder_.branch(done > 0, [&] {
           for (size_t i = 0; i < all_.size(); ++i) totals[i].set(partial(i, top, vector).get());
         });
-        builder_.loop(done, min(leaf.count, done + rows_at_once), 1, [&](Value row) {
+        builder_.loop(done, min(leaf.count, stop), 1, [&](Value row) {
           task_.bind(swept_.variable, leaf.first + row * leaf.step);
           const Body body = strip.at(vector);
           for (size_t i = 0; i < all_.size(); ++i) {

@@ -1,12 +1,11 @@
 // A product by register tiles, in the manner of Goto and BLIS, with decoding in place of their packing.
 //
-//     for a slab of the depth                 the held factor's slab is decoded, and stays in the second
-//     cache
+//     for a slab of the depth                 the held one's is decoded, and stays in the second cache
 //       for a few streamed lines
 //         for a slice of the slab             these are decoded, and stay in the first
 //           for each panel of held lines      the register tile
 //
-// A word is one element, or the integers that share 32 bits. A panel holds each word of depth for all its
+// A word is one element, or the narrow ones that share 32 bits. A panel holds each word of depth for all its
 // lines.
 #include <algorithm>
 #include <bit>

@@ -67,6 +67,11 @@ void ProductSum::add(Value streamed, Value held) {
   if (product.group == 1) {
     const bool fuses = total_ && held.dtype().is_float() && task_->target.fuses;
     total_ = fuses ? builder.map(Primitive::Fma, {streamed, held, total_}) : plus(total_, streamed * held);
+  } else if (const plan::Stage& stage = product.factors[0].stage;
+             stage[stage.stores[0].value].dtype == bf16) {
+    const Value start = total_ ? total_ : builder.constant({f32, held.lanes()}, 0);
+    total_ = builder.add(
+        {.op = tile::Op::AddHalves, .type = start.type(), .operands = {start.id, streamed.id, held.id}});
   } else if (product.group == 2) {
     total_ = plus(total_, add_pairs(streamed.as(i16), held.as(i16)));
   } else if (task_->target.adds_quads) {

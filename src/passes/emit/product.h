@@ -29,14 +29,14 @@ Value add_scaled(Task& task, Value total, Value sum, Value scale);
 /// The address of a sum, by its lines within the tile.
 Value sum_address(Task& task, Value streamed_line, Value held_line);
 
-/// A running sum of products, in each 32-bit lane or wider: of floats, or of the integers that share the
+/// A running sum of products, in each 32-bit lane or wider: of floats, or of the elements that share the
 /// lane.
 class ProductSum {
  public:
   /// Without a start it begins with the first product.
   explicit ProductSum(Task& task, Value start = {}) : task_(&task), total_(start) {}
 
-  /// The integers of a group come as i32 words.
+  /// The elements of a group come as i32 words.
   void add(Value streamed, Value held);
   Value total();
 

@@ -8,15 +8,25 @@
 namespace nybble::emit {
 namespace {
 
+/// The distances at which a run's lanes meet, in turn. Where the order is free, the steps that take the most
+/// vectors are those that move words inside 128 bits, which is cheapest.
+std::vector<int> folding_steps(const Accumulator& accumulator, int run) {
+  std::vector<int> halves;
+  for (int half = run / 2; half > 0; half /= 2) halves.push_back(half);
+  const auto is_cheap = [&](int half) { return half * accumulator.dtype.bytes() / 4 % 4 != 0; };
+  if (!accumulator.is_ordered()) std::ranges::stable_partition(halves, is_cheap);
+  return halves;
+}
+
 /// Folds each of `rows` runs of `partial` to one lane. Every step halves the runs of two vectors into one
-/// vector, so no lane is wasted, and the later steps stay inside 128 bits, where shuffles are cheap.
+/// vector, so no lane is wasted.
 Value fold_rows(const Accumulator& accumulator, Value partial, int rows) {
   tile::Builder& builder = *partial.builder;
   const int run = partial.lanes() / rows;
   std::vector<int64_t> row_of_lane(partial.lanes());
   for (int lane = 0; lane < partial.lanes(); ++lane) row_of_lane[lane] = lane / run;
 
-  for (int half = run / 2; half > 0; half /= 2) {
+  for (const int half : folding_steps(accumulator, run)) {
     const int block = std::min(rows, std::max(2 * half, 16 / partial.dtype().bytes()));
     std::vector<int64_t> lows;
     for (int pair = 0; pair < partial.lanes(); pair += 2 * rows) {
@@ -78,7 +88,11 @@ class RowReduction {
         Value element = all_[i].enter(body[all_[i].store.value]);
         if (vector.count)
           element = select(vector.mask(all_[i].dtype), element, all_[i].identity(builder_, 1));
-        partials[i].set(all_[i].combine(partials[i].get(), element));
+        const int lanes = stage_.lanes.tail;
+        element = all_[i].is_ordered() ? element.spread(vector.lanes)
+                                       : all_[i].fold(element.spread(vector.lanes), lanes);
+        for (int lane = 0; lane < element.lanes(); lane += lanes)
+          partials[i].set(all_[i].combine(partials[i].get(), element.slice(lane, lanes)));
       }
     });
     std::vector<Value> values;

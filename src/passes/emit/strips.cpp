@@ -230,7 +230,7 @@ class Strips {
             }};
   }
 
-  /// An element at a time, with zeros for those that the factor lacks.
+  /// A row or an element at a time, with zeros for those that the factor lacks.
   Patch decode_edge(Value band, Value patch, Value buffer) const {
     const Value first = (first_band_ + band) * band_lines;
     const Value lines = min(task_.size(streamed_.lines().extent) - first, band_lines);
@@ -240,19 +240,25 @@ class Strips {
     int64_t places = 0;  // Where each element of a run goes, four bits for each.
     for (int64_t place = 0; place < product_.run; ++place) places |= place << (4 * order_[place]);
 
-    builder_.loop(builder_.index(0), min(task_.size(streamed_.depth().extent) - patch * patch_, patch_), 1,
-                  [&](Value depth) {
-                    task_.bind(streamed_.depth().variable, patch * patch_ + depth);
-                    const Value place = depth - depth % product_.run +
-                                        ((depth.like(places) >> (depth % product_.run * 4)) & 15);
-                    const Value row = offset(buffer, place / product_.group * word_bytes +
-                                                         place % product_.group * element().dtype.bytes());
-                    builder_.loop(builder_.index(0), lines, 1, [&](Value line) {
-                      task_.bind(streamed_.lines().variable, first + line);
-                      builder_.store(offset(row, line * word_.bytes()),
-                                     factor_at(Body(task_, streamed_.stage), streamed_.stage, {}));
-                    });
-                  });
+    builder_.loop(
+        builder_.index(0), min(task_.size(streamed_.depth().extent) - patch * patch_, patch_), 1,
+        [&](Value depth) {
+          task_.bind(streamed_.depth().variable, patch * patch_ + depth);
+          const Value place =
+              depth - depth % product_.run + ((depth.like(places) >> (depth % product_.run * 4)) & 15);
+          const Value row = offset(
+              buffer, place / product_.group * word_bytes + place % product_.group * element().dtype.bytes());
+          if (walks_rows()) {
+            const Vector vector{streamed_.lines().variable.id(), band_lines * task_.name(first_band_ + band),
+                                band_lines, lines};
+            return builder_.store(row, factor_at(Body(task_, streamed_.stage), streamed_.stage, vector));
+          }
+          builder_.loop(builder_.index(0), lines, 1, [&](Value line) {
+            task_.bind(streamed_.lines().variable, first + line);
+            builder_.store(offset(row, line * word_.bytes()),
+                           factor_at(Body(task_, streamed_.stage), streamed_.stage, {}));
+          });
+        });
     return {streamed_scales(band, patch, lines), [=, this](int word) {
               return std::vector{builder_.load({word_, band_lines}, offset(buffer, word * word_bytes))};
             }};

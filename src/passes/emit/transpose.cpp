@@ -51,7 +51,7 @@ void emit_transposed_copy(Task& task, const plan::Stage& stage) {
     std::vector<Value> square;
     for (int lane = 0; lane < side; ++lane) {
       bind_within(columns, along, lane);
-      square.push_back(load(task, down, source.access).spread(side));
+      square.push_back(load(task, down, stage, source.access).spread(side));
     }
     square = transpose(square);
     for (int lane = side; lane-- > 0;) {

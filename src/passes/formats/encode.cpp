@@ -85,22 +85,6 @@ Value rounded_code(const Request& request, const Parts& parts) {
   return format.has_zero ? code : max(code, 0);
 }
 
-/// What an overflow becomes if it does not stop at the largest value.
-uint64_t overflow_code(const Request& request) {
-  const FloatFormat& format = request.to.format();
-  if (request.mode.saturate) return format.max_code();
-  return format.specials == Specials::Ieee ? format.infinity_code() : format.nan_code();
-}
-
-/// Puts the sign of the integer `signs` on a magnitude's code. NaN has one code, and a format may have no -0.
-Value with_sign(const FloatFormat& format, Value code, Value signs, Value is_nan) {
-  const Value bit = code.like(uint64_t{1} << format.magnitude_bits());
-  if (format.specials == Specials::NanNegativeZero) signs = select(equal(code, 0), 0, signs);
-  const bool is_top_bit = format.magnitude_bits() + 1 == code.dtype().bits();
-  return select(is_nan, format.nan_code(),
-                is_top_bit ? code | (signs & bit) : select(signs < 0, code + bit, code));
-}
-
 /// Any format and mode, in integer arithmetic.
 Value encode_parts(const Request& request, const Parts& parts) {
   const FloatFormat& format = request.to.format();
@@ -195,6 +179,20 @@ Value encode_by_carry(const Request& request, Value source) {
 
 }  // namespace
 
+uint64_t overflow_code(const Request& request) {
+  const FloatFormat& format = request.to.format();
+  if (request.mode.saturate) return format.max_code();
+  return format.specials == Specials::Ieee ? format.infinity_code() : format.nan_code();
+}
+
+Value with_sign(const FloatFormat& format, Value code, Value signs, Value is_nan) {
+  const Value bit = code.like(uint64_t{1} << format.magnitude_bits());
+  if (format.specials == Specials::NanNegativeZero) signs = select(equal(code, 0), 0, signs);
+  const bool is_top_bit = format.magnitude_bits() + 1 == code.dtype().bits();
+  return select(is_nan, format.nan_code(),
+                is_top_bit ? code | (signs & bit) : select(signs < 0, code + bit, code));
+}
+
 Value with_sign_of(Value magnitude, Value source) {
   const DType bits = signed_like(source.dtype());
   return (magnitude.as(bits) | (source.as(bits) & ~low_mask(bits.bits() - 1))).as(source.dtype());
@@ -209,19 +207,20 @@ Value round_in_place(const Request& request, Value source) {
   const double step =
       std::ldexp(1.0, std::max(format.max_exponent(), format.min_exponent()) - format.mantissa_bits);
   const Value limit = source.like(format.max_value() + (stops ? 0 : step));
-  const Value absolute = apply(Primitive::Abs, source);
-  // Compared as integers, NaN too stops there.
-  const bool has_nan = format.specials != Specials::None;
-  const Value clamped = has_nan ? min(absolute, limit) : min(absolute.as(i32), limit.as(i32)).as(f32);
+  // Without a NaN of its own, the format takes it to the largest value. x86's minimum does just that.
+  const Value below =
+      format.specials == Specials::None ? select(source < limit, source, limit) : min(source, limit);
+  const Value clamped = max(below, apply(Primitive::Neg, limit));
   const Value binade = binade_of(format, clamped);
-  const double magic = std::ldexp(1.0, 23 - format.mantissa_bits);
-  Value magnitude = add_exact_product(request.target, binade, -magic,
-                                      add_exact_product(request.target, binade, magic, clamped));
-  if (!stops)
-    magnitude =
-        select(magnitude > format.max_value(), to_double(overflow_code(request), request.to), magnitude);
-  const Value result = with_sign_of(magnitude, source);
-  if (!has_nan) return select(equal(source, source), result.as(i32), magnitude.as(i32)).as(f32);
+  // Half as much again keeps the sum in one binade, whatever the sign.
+  const double magic = std::ldexp(1.5, 23 - format.mantissa_bits);
+  Value rounded = add_exact_product(request.target, binade, -magic,
+                                    add_exact_product(request.target, binade, magic, clamped));
+  if (!stops) {
+    rounded = select(apply(Primitive::Abs, rounded) > format.max_value(),
+                     to_double(overflow_code(request), request.to), rounded);
+  }
+  const Value result = with_sign_of(rounded, clamped);
   return format.specials == Specials::NanNegativeZero ? result + 0.0 : result;
 }
 

@@ -12,7 +12,8 @@ struct Request {
   const Target& target;
   DType to;
   CastMode mode;
-  Value random;  // For stochastic rounding.
+  Value random;            // For stochastic rounding.
+  bool fits_bf16 = false;  // As in `graph::Cast`.
 };
 
 /// Any float, exactly, as f32.
@@ -20,13 +21,17 @@ Value decode(const Target& target, Value code);
 /// From f32, f64 or a 64-bit integer, to any float.
 Value encode(const Request& request, Value source);
 
-/// Unset unless the format has few enough values, and the target looks up tables of bytes.
+/// From f32 or bf16. Unset unless the format has few enough values, and the target looks up tables of bytes.
 Value encode_by_table(const Request& request, Value source);
 
 /// What decoding the encoded value would give, still as f32; unset if that is no quicker.
 Value round_in_place(const Request& request, Value source);
 
-/// `magnitude`, which has no sign, with that of `source`.
+/// What an overflow becomes if it does not stop at the largest value.
+uint64_t overflow_code(const Request& request);
+/// Puts the sign of the integer `signs` on a magnitude's code. NaN has one code, and a format may have no -0.
+Value with_sign(const FloatFormat& format, Value code, Value signs, Value is_nan);
+/// `magnitude`, which has no sign or the same one, with that of `source`.
 Value with_sign_of(Value magnitude, Value source);
 
 inline DType signed_like(DType dtype) { return DType::integer(8 * dtype.bytes(), true); }

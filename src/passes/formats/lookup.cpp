@@ -1,6 +1,7 @@
 #include "passes/formats/lookup.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "formats/scalar.h"
 #include "passes/formats/formats.h"
@@ -110,6 +111,26 @@ Value look_up(const Target& target, const Table& table, Value index) {
     result = result | (byte_plane(table, byte, index.convert(u8)).convert(bits) << (8 * byte));
   }
   return result.spread(index.lanes()).as(table.dtype);
+}
+
+bool fits_registers(const Target& target, DType dtype, int64_t entries) {
+  const int lanes = target.lanes_of(4);
+  return dtype.bytes() == 4 && lanes >= 8 && std::has_single_bit(static_cast<uint64_t>(entries)) &&
+         entries >= lanes && entries <= (lanes == 8 ? 32 : 256);
+}
+
+Value look_up_in_memory(const Target& target, tile::Type table, Value address, Value index) {
+  index = index.convert(u32);
+  const int half = table.lanes / 2;
+  if (table.lanes > (target.vector_bytes == 64 ? 32 : 8)) {
+    const Value low = look_up_in_memory(target, {table.dtype, half}, address, index);
+    const Value high =
+        look_up_in_memory(target, {table.dtype, half}, offset(address, int64_t{4} * half), index);
+    return select(equal(index & half, 0), low, high);
+  }
+  const Value words = index.builder->load({u32, table.lanes}, address);
+  return index.builder->add({.op = tile::Op::Lookup, .type = index.type(), .operands = {index.id, words.id}})
+      .as(table.dtype);
 }
 
 Value look_up_nibbles(const Target& target, const Table& table, Value address, int lanes) {

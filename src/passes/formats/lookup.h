@@ -15,6 +15,10 @@ struct Table {
 /// `index` is an integer or a code, and is in range.
 tile::Value look_up(const Target& target, const Table& table, tile::Value index);
 
+/// Whether a table in memory is quicker to load and look up in registers than to gather from.
+bool fits_registers(const Target& target, DType dtype, int64_t entries);
+tile::Value look_up_in_memory(const Target& target, tile::Type table, tile::Value address, tile::Value index);
+
 /// The entries that `lanes` consecutive nibbles in memory name.
 tile::Value look_up_nibbles(const Target& target, const Table& table, tile::Value address, int lanes);
 

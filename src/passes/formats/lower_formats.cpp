@@ -68,6 +68,9 @@ Value integer_to_float(const Request& request, Value source) {
 Value lower_cast(const Request& request, Value source) {
   const DType to = request.to;
   if (source.dtype() == to && (to.is_bool() || to.is_integer())) return source;
+  if (source.dtype() == bf16 && to.is_float()) {
+    if (const Value code = encode_by_table(request, source)) return code;
+  }
   source = widen(request.target, source);
   if (to.is_bool()) return differ(source, 0);
   if (to.is_float())
@@ -94,7 +97,8 @@ class CastLowering {
     Value source{&builder, instruction.operands[0]};
     const Value random = instruction.operands.size() > 1 ? Value{&builder, instruction.operands[1]} : Value{};
     if (const auto known = decoded_.find(source.id); known != decoded_.end()) source = known->second;
-    const Request request{target_, instruction.type.dtype, instruction.mode, random};
+    const Request request{target_, instruction.type.dtype, instruction.mode, random,
+                          !instruction.numbers.empty()};
     const Value result = lower_cast(request, source);
     // If the code is only decoded again, it is never made.
     if (source.dtype().is_float() && request.to.is_float() && !request.to.is_native() && !result.code()) {

@@ -23,6 +23,9 @@ constexpr int64_t cached_column = 512;
 /// Past this, a reduction of columns is shared out by chunks of rows instead of strips.
 constexpr int64_t longest_whole_column = 8192;
 
+/// Of one kernel.
+constexpr size_t most_stages = 48;
+
 /// Whether one thread should take whole rows of this length through several sweeps.
 inline bool fits_in_cache(SizeClasses& classes, const Size& row, const Size& rows) {
   return !classes.exceeds(row, cached_row) ||

@@ -110,6 +110,11 @@ bool packs(const Stage& stage) {
       stage.stores, [](const plan::Store& store) { return store.kind == plan::Store::Kind::Packed; });
 }
 
+void rename_rows(Stage& stage, const Substitution& names) {
+  stage.substitute(names);
+  for (Axis& axis : stage.axes) axis.variable = axis.variable.substitute(names);
+}
+
 void align_axes(const plan::Plan& plan, Stage& stage) {
   // Two producers can want opposite things, so this need not settle.
   constexpr int most_changes = 4;

@@ -15,4 +15,7 @@ void order_loops(Planning& planning, plan::Stage& stage);
 /// Whether it has a packed store. Its last axis must then stay last, and be cut only at whole bytes.
 bool packs(const plan::Stage& stage);
 
+/// Gives some of its axes the variables of another kernel's rows.
+void rename_rows(plan::Stage& stage, const Substitution& names);
+
 }  // namespace nybble

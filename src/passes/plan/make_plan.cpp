@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <bit>
+
 #include <numeric>
 #include <utility>
 
@@ -16,7 +16,7 @@ namespace {
 using graph::Node;
 using graph::Value;
 using plan::BufferId;
-using plan::ExprId;
+
 using plan::Storage;
 using plan::Store;
 
@@ -275,30 +275,19 @@ class PlanMaker {
     }
     StageBuilder stage(planning_, values_);
     const Shape index = stage.add_axes(without(shape, reduce.axis));
-    std::vector<ExprId> lanes;
-    for (int64_t lane = 0; lane < *length; ++lane) {
-      Shape source = index;
-      source.insert(source.begin() + static_cast<ptrdiff_t>(reduce.axis), lane);
-      lanes.push_back(stage.element(operand, source));
-    }
-    for (size_t half = std::bit_ceil(lanes.size()) / 2; half > 0; half /= 2) {
-      for (size_t lane = half; lane < lanes.size(); ++lane) {
-        lanes[lane - half] = stage.map(reduce.combine, {lanes[lane - half], lanes[lane]});
-      }
-      lanes.resize(half);
-    }
-    // All that the identity can change is a sum of -0, so once at the end is as good as once in each lane.
-    const DType dtype = values_.dtype(operand);
-    ExprId total = stage.constant(identity_of(reduce.combine, dtype), dtype);
-    if (!lanes.empty()) {
-      total = reduce.combine == Primitive::Add ? stage.map(reduce.combine, {lanes[0], total}) : lanes[0];
-    }
-    stage.store({Store::Kind::Each, {buffer, index}, total});
+    stage.store({Store::Kind::Each, {buffer, index}, stage.short_reduction(operand, reduce, *length, index)});
     add_stage(std::move(stage));
   }
 
   void add_product(BufferId buffer, const Node& node, const graph::Contract& contract) {
     const Shape& shape = values_.shape(node.results[0]);
+    const int64_t depth = values_.shape(node.operands[0]).back().constant().value_or(INT64_MAX);
+    if (depth <= longest_unrolled && node.operands.size() == 2) {
+      StageBuilder stage(planning_, values_);
+      const Shape index = stage.add_axes(shape);
+      stage.store({Store::Kind::Each, {buffer, index}, stage.short_product(node, depth, index)});
+      return add_stage(std::move(stage));
+    }
     const size_t batch_rank = shape.size() - 2;
     plan::Product product{.sums = row_major(add_temporary(node.results[0]))};
     auto scales = node.operands.begin() + 2;

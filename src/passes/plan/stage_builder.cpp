@@ -1,9 +1,11 @@
 #include "passes/plan/stage_builder.h"
 
+#include <bit>
 #include <cstring>
 #include <numeric>
 
 #include "nybble/error.h"
+#include "passes/formats/lookup.h"
 #include "passes/plan/loop_order.h"
 
 namespace nybble {
@@ -147,18 +149,37 @@ std::optional<std::vector<int64_t>> StageBuilder::small_table(graph::Value value
   return table;
 }
 
+Size StageBuilder::extent_to_take(const graph::Node& node, size_t axis) {
+  constexpr int64_t most_entries = 256;
+  const Shape& shape = values_.shape(node.operands[0]);
+  if (axis + 1 < shape.size() || !planning_.classes.at_most(shape[axis], most_entries)) return shape[axis];
+  for (int64_t entries = 1; entries <= most_entries; entries *= 2) {
+    if (formats::fits_registers(planning_.target, values_.dtype(node.operands[0]), entries) &&
+        planning_.classes.holds(SizeFact::equal(shape[axis], entries)))
+      return entries;
+  }
+  return shape[axis];
+}
+
 ExprId StageBuilder::take(const graph::Node& node, size_t axis, const Shape& index) {
   const auto first = index.begin() + static_cast<ptrdiff_t>(axis);
   const auto last = first + static_cast<ptrdiff_t>(values_.function.type(node.operands[1]).rank());
-  const Size extent = values_.shape(node.operands[0])[axis];
+  const Size extent = extent_to_take(node, axis);
   Expr checked{.kind = Expr::Kind::Position,
                .dtype = i64,
                .operands = {element(node.operands[1], Shape(first, last))},
                .size = extent,
                .status = values_.fault_statuses.at(&node)};
+  // A widened index is checked as it was, where fewer values are possible.
+  while (true) {
+    const Expr& given = stage_[checked.operands[0]];
+    const DType from = given.kind == Expr::Kind::Cast ? stage_[given.operands[0]].dtype : f32;
+    if (!from.is_integer() || !from.is_native() || !given.dtype.holds(from)) break;
+    checked.operands[0] = given.operands[0];
+  }
+  if (i32.holds(stage_[checked.operands[0]].dtype) && planning_.classes.at_most(extent, INT32_MAX))
+    checked.dtype = i32;
   if (std::optional<std::vector<int64_t>> table = small_table(node.operands[0])) {
-    const DType given = stage_[checked.operands[0]].dtype;
-    if (i32.holds(given)) checked.dtype = i32;
     return stage_.add({.kind = Expr::Kind::Lookup,
                        .dtype = values_.dtype(node.operands[0]),
                        .operands = {stage_.add(checked)},
@@ -170,6 +191,43 @@ ExprId StageBuilder::take(const graph::Node& node, size_t axis, const Shape& ind
   source.push_back(position);
   source.insert(source.end(), last, index.end());
   return element(node.operands[0], source);
+}
+
+ExprId StageBuilder::short_reduction(graph::Value operand, const graph::Reduce& reduce, int64_t length,
+                                     const Shape& index) {
+  std::vector<ExprId> lanes;
+  for (int64_t lane = 0; lane < length; ++lane) {
+    Shape source = index;
+    source.insert(source.begin() + static_cast<ptrdiff_t>(reduce.axis), lane);
+    lanes.push_back(element(operand, source));
+  }
+  for (size_t half = std::bit_ceil(lanes.size()) / 2; half > 0; half /= 2) {
+    for (size_t lane = half; lane < lanes.size(); ++lane)
+      lanes[lane - half] = map(reduce.combine, {lanes[lane - half], lanes[lane]});
+    lanes.resize(half);
+  }
+  const DType dtype = values_.dtype(operand);
+  const ExprId identity = constant(identity_of(reduce.combine, dtype), dtype);
+  if (lanes.empty()) return identity;
+  // All that the identity can change is a sum of -0, so once at the end is as good as once in each lane.
+  return reduce.combine == Primitive::Add ? map(reduce.combine, {lanes[0], identity}) : lanes[0];
+}
+
+ExprId StageBuilder::short_product(const graph::Node& node, int64_t depth, const Shape& index) {
+  const DType dtype = values_.dtype(node.results[0]);
+  ExprId total = constant(0, dtype);
+  for (int64_t step = 0; step < depth; ++step) {
+    const auto factor = [&](size_t side) {
+      Shape source(index.begin(), index.end() - 2);
+      source.insert(source.end(), {index[source.size() + side], step});
+      const ExprId value = element(node.operands[side], source);
+      return stage_[value].dtype == dtype ? value : cast(value, dtype);
+    };
+    total = dtype.is_float() && planning_.target.fuses
+                ? map(Primitive::Fma, {factor(0), factor(1), total})
+                : map(Primitive::Add, {map(Primitive::Mul, {factor(0), factor(1)}), total});
+  }
+  return total;
 }
 
 ExprId StageBuilder::packed_byte(graph::Value codes, const Shape& index) {
@@ -227,8 +285,11 @@ ExprId StageBuilder::compute(const graph::Node& node, const Shape& index) {
     return map(elementwise->primitive, operands, status == values_.fault_statuses.end() ? 0 : status->second);
   }
   if (const auto* conversion = std::get_if<graph::Cast>(&operation)) {
-    return stage_.add(
-        {.kind = Expr::Kind::Cast, .dtype = dtype, .operands = operands, .mode = conversion->mode});
+    return stage_.add({.kind = Expr::Kind::Cast,
+                       .dtype = dtype,
+                       .operands = operands,
+                       .mode = conversion->mode,
+                       .fits_bf16 = conversion->fits_bf16});
   }
   if (std::holds_alternative<graph::Bitcast>(operation)) return low_bits(operands[0], dtype);
   throw InternalError("an operation that needs memory was inlined");

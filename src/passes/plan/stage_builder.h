@@ -40,6 +40,10 @@ class StageBuilder {
   plan::ExprId size(const Size& value, DType dtype);
   plan::ExprId constant(uint64_t code, DType dtype);
   plan::ExprId map(Primitive primitive, std::vector<plan::ExprId> operands, int64_t status = 0);
+  /// One element of the result, with every term written out.
+  plan::ExprId short_reduction(graph::Value operand, const graph::Reduce& reduce, int64_t length,
+                               const Shape& index);
+  plan::ExprId short_product(const graph::Node& node, int64_t depth, const Shape& index);
   void store(plan::Store store) { stage_.stores.push_back(std::move(store)); }
 
   /// Whether the last axis of these codes is not their fastest in memory, and fills whole bytes. Each byte is
@@ -54,6 +58,8 @@ class StageBuilder {
   using ByteReader = std::function<plan::ExprId(const Size&)>;
 
   plan::ExprId compute(const graph::Node& node, const Shape& index);
+  /// A constant for a table that registers can hold, which makes a size class of its length.
+  Size extent_to_take(const graph::Node& node, size_t axis);
   plan::ExprId take(const graph::Node& node, size_t axis, const Shape& index);
   plan::ExprId packed_byte(graph::Value codes, const Shape& index);
   /// The codes of a constant vector that fits in registers.
