@@ -48,10 +48,15 @@ def build(workloads: Sequence[str], folder: Path) -> dict[str, str]:
     return {PATH_VARIABLE: str(folder / "libwide.so")}
 
 
+def zeros_like(array: Array) -> ny.Tensor:
+    """Row-major, and aligned as a result of nybble's own is."""
+    return ny.Tensor(np.zeros(array.shape, array.dtype)).copy()
+
+
 def implementations(workload: str) -> dict[str, Function]:
     def make_caller(inputs: Sequence[Array]) -> Any:
         inputs, *results = values_between_steps(workload, inputs)
-        places = [[np.zeros(each.shape, each.dtype) for each in step] for step in results]
+        places = [[zeros_like(each) for each in step] for step in results]
         entries = [f"futhark_dlpack_{workload}_{place}" for place in range(len(places))]
         return callers.LibraryCaller(
             os.environ[PATH_VARIABLE], entries, list(map(capsules, [inputs, *places]))

@@ -122,9 +122,10 @@ typedef void DLTensor;
       Rows failures;
       for (const std::string& failure : variant.failures) failures.push_back(c_string(failure));
       text_ += fmt::format("extern NYBBLE_HIDDEN void {}(void);\n", variant.symbol);
-      rows.push_back(fmt::format("{{{}, {}}}", variant.symbol, array("const char *", failures)));
+      rows.push_back(fmt::format("{{{}, {}, {:d}}}", variant.symbol, array("const char *", failures),
+                                 variant.is_for_strides));
     }
-    if (!rows.empty()) rows.emplace_back("{NULL, NULL}");
+    if (!rows.empty()) rows.emplace_back("{NULL, NULL, 0}");
     return array("struct nybble_variant", rows);
   }
 

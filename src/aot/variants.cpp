@@ -130,8 +130,9 @@ class TierCompiler {
           directives_.bytes() - bytes_before >= tier_bytes)
         break;
     }
-    if (directives_.bytes() - bytes_before < tier_bytes)
-      try_adding(wide, {.others = large(), .guarding = Guarding::Assumptions, .is_sliced = true});
+    if (directives_.bytes() - bytes_before < tier_bytes &&
+        try_adding(wide, {.others = large(), .guarding = Guarding::Assumptions, .is_sliced = true}))
+      wide.back().is_for_strides = true;
     exact.insert(exact.end(), wide.begin(), wide.end());
     return exact;
   }

@@ -138,6 +138,7 @@ Code Call::run() {
 
 Code Call::run_variants() {
   for (const nybble_variant* variant = entry.variants[tier()];; variant++) {
+    if (variant->is_for_strides != 0 && std::ranges::all_of(arguments.all(), runtime::is_row_major)) continue;
     const runtime::Outcome outcome = runtime::call(reinterpret_cast<runtime::Entry>(variant->code),
                                                    arguments.data(), results.all(), owners_.all());
     if (outcome.status == 0) return success;

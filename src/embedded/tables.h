@@ -61,6 +61,8 @@ struct nybble_variant {
   void (*code)(void);
   /* The message for each positive status, in which the byte 1 stands for the next size. */
   const char* const* failures;
+  /* A call on row-major arguments passes it by, since later code serves those better. */
+  int is_for_strides;
 };
 
 struct nybble_side {
