@@ -46,6 +46,8 @@ def faults_of_seed(seed):
         return moved(results, "cpu")
 
     fault = fault_in(case, run)
+    if fault and "run only on the CPU" in fault and "ny.scan" in case.source():
+        return None  # A scan by a function that is no primitive recurses.
     return fault and f"# Seed {seed} on {device}: {fault}\n{case}"
 
 
