@@ -19,6 +19,7 @@ SECTIONS = {
     "libraries": "bench.sections.libraries:run",
     "rocroller": "bench.sections.rocroller:run",
     "loading": "bench.sections.loading:run",
+    "scaling": "bench.sections.scaling:run",
     "converting": "bench.sections.converting:run",
     "generating": "bench.sections.generating:run",
     "checker": "bench.sections.types:checker",

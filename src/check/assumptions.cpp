@@ -7,6 +7,18 @@
 #include <utility>
 
 namespace nybble::check {
+namespace {
+
+constexpr size_t lessons_taken_singly = 4;
+
+}  // namespace
+
+bool is_polynomial(const Size& size) {
+  return std::ranges::all_of(size.terms(), [](const Term& term) {
+    return std::ranges::all_of(term.factors,
+                               [](const AtomPtr& atom) { return atom->kind == Atom::Kind::Variable; });
+  });
+}
 
 Size Assumptions::variable(const std::string& key, std::string name, SizeKind kind) {
   const auto [place, is_new] = variables_.try_emplace(key);
@@ -22,6 +34,7 @@ const Type& Assumptions::type_variable(const std::string& name) {
 }
 
 void Assumptions::note_recursion(const syntax::Function& function, bool is_at_limit) {
+  restart_if_stale();
   if (const auto failed = failed_routines_.find(&function); failed != failed_routines_.end()) {
     if (is_at_limit) throw syntax::Diagnostic(failed->second);
   } else if (routines_.emplace(&function, is_at_limit).second) {
@@ -30,6 +43,7 @@ void Assumptions::note_recursion(const syntax::Function& function, bool is_at_li
 }
 
 void Assumptions::inline_again(const syntax::Function& function, const syntax::Diagnostic& fault) {
+  restart_if_stale();
   if (routines_.at(&function)) return;
   routines_.erase(&function);
   failed_routines_.emplace(&function, fault);
@@ -51,29 +65,36 @@ bool Assumptions::mentions(const Size& size, SizeKind kind) const {
 }
 
 void Assumptions::solve(const Size& variable, const Size& value, const Span& reason) {
+  if (!is_polynomial(value)) restart_if_stale();  // Stale bounds may have left it less simple than it is.
   if (kind_of(variable) == SizeKind::Named && as_written(value) != as_written(variable)) {
     conditions_.push_back(
         {fmt::format("{} == {}", as_written(variable).to_string(), as_written(value).to_string()),
          SizeFact::equal(as_written(variable), as_written(value))});
   }
-  const Substitution step{{variable.id(), value}};
-  for (auto& [id, size] : solved_) size = size.substitute(step);
+  if (in_solutions_.contains(variable.id())) {
+    const Substitution step{{variable.id(), value}};
+    for (auto& [id, size] : solved_) size = size.substitute(step);
+  }
+  for (const Size& each : value.variables()) in_solutions_.insert(each.id());
   solved_.emplace(variable.id(), value);
   reasons_.emplace(variable.id(), reason);
-  throw Restart{};
+  // An axis of 1 broadcasts, so what follows would ask for other things.
+  if (solved_.size() <= lessons_taken_singly || value == 1) throw Restart{};
+  is_stale = true;
 }
 
 void Assumptions::solve_as_multiple(const Size& variable, int64_t factor, const Span& reason) {
   Quotient quotient{variable, factor};
   if (const auto found = quotients_.find(variable.id()); found != quotients_.end()) {
     quotient = {found->second.whole, (Size(found->second.factor) * factor).constant().value_or(0)};
+    const std::string weaker = quotient.whole.to_string() + " % ";
+    std::erase_if(conditions_,
+                  [&](const Condition& condition) { return condition.text.starts_with(weaker); });
   }
   const std::string whole = quotient.whole.to_string();
   const Size part = Size::variable(fmt::format("({} // {})", whole, quotient.factor));
   kinds_.emplace(part.id(), kind_of(variable));
   quotients_.emplace(part.id(), quotient);
-  std::erase_if(conditions_,
-                [&](const Condition& condition) { return condition.text.starts_with(whole + " % "); });
   conditions_.push_back({fmt::format("{} % {} == 0", whole, quotient.factor),
                          SizeFact::equal(floor_mod(quotient.whole, quotient.factor), 0)});
   solve(variable, factor * part, reason);

@@ -1,6 +1,9 @@
 // What checking a body teaches about its arguments: that a number is needed at compile time, that two sizes
 // are equal, that a size is a multiple of 32. Each lesson is recorded here and the check starts again, so the
 // final graph is built knowing all of them, and equal sizes are the same expression everywhere in it.
+//
+// A function of a thousand tensors has a thousand lessons on sizes. So after the first few an attempt goes
+// on, *stale*, to gather the rest of them. It is good for nothing else.
 #pragma once
 
 #include <map>
@@ -55,6 +58,12 @@ class Assumptions {
   bool has_guessed_truth = false;
   bool is_surely_infinite = false;
 
+  bool is_stale = false;
+  /// Before a lesson of any other kind.
+  void restart_if_stale() const {
+    if (is_stale) throw Restart{};
+  }
+
   /// Whether calls of the function are made as the kernel runs.
   bool is_routine(const syntax::Function& function) const { return routines_.contains(&function); }
   /// The function has called itself: under a branch, or else until a limit was met. Restarts the check,
@@ -76,8 +85,11 @@ class Assumptions {
   }
 
   Size resolve(const Size& size) const { return size.substitute(solved_); }
-  [[noreturn]] void solve(const Size& variable, const Size& value, const Span& reason);
-  [[noreturn]] void solve_as_multiple(const Size& variable, int64_t factor, const Span& reason);
+  /// Of a size that this attempt made.
+  Size current(const Size& size) const { return is_stale ? resolve(size) : size; }
+  /// These restart the check, or leave it stale.
+  void solve(const Size& variable, const Size& value, const Span& reason);
+  void solve_as_multiple(const Size& variable, int64_t factor, const Span& reason);
   /// The operation that solved a variable in this size.
   std::optional<Span> reason_for(const Size& size) const;
   /// What was solved, apart from equalities that the types themselves show.
@@ -98,6 +110,7 @@ class Assumptions {
   std::map<std::string, Size> variables_;
   std::map<VariableId, SizeKind> kinds_;
   Substitution solved_;
+  std::set<VariableId> in_solutions_;
   std::map<VariableId, Span> reasons_;
   std::map<VariableId, Quotient> quotients_;
   std::vector<Condition> conditions_;
@@ -105,5 +118,8 @@ class Assumptions {
   std::map<const syntax::Function*, bool> routines_;  // Whether inlining has met a limit.
   std::map<const syntax::Function*, syntax::Diagnostic> failed_routines_;
 };
+
+/// Whether it has no division, minimum or maximum.
+bool is_polynomial(const Size& size);
 
 }  // namespace nybble::check

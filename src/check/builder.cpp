@@ -281,7 +281,7 @@ bool Builder::facts_from(Id condition, bool truth, std::vector<SizeFact>& facts)
 
 void Builder::assume(const SizeFact& fact) {
   region(open_.back()).facts.push_back(fact);
-  facts_.push_back(fact);
+  facts_.push(fact);
 }
 
 Builder::RegionId Builder::open_region() {
@@ -294,13 +294,13 @@ Builder::RegionId Builder::open_region() {
 void Builder::reopen_region(RegionId id) {
   region(id).is_open = true;
   open_.push_back(id);
-  facts_.insert(facts_.end(), region(id).facts.begin(), region(id).facts.end());
+  for (const SizeFact& fact : region(id).facts) facts_.push(fact);
 }
 
 void Builder::close_region() {
   Region& closing = region(open_.back());
   closing.is_open = false;
-  facts_.resize(facts_.size() - closing.facts.size());
+  facts_.pop(closing.facts.size());
   open_.pop_back();
 }
 
@@ -380,7 +380,7 @@ void Builder::roll_back(const Checkpoint& checkpoint) {
   while (open_.size() > checkpoint.open_regions) close_region();
   Region& current = region(open_.back());
   current.contents.nodes.resize(checkpoint.nodes);
-  facts_.resize(facts_.size() - (current.facts.size() - checkpoint.facts));
+  facts_.pop(current.facts.size() - checkpoint.facts);
   current.facts.resize(checkpoint.facts);
   for (size_t i = checkpoint.values; i < values_.size(); ++i) values_[i].region = discarded;
   auto variable = variables_.rbegin();

@@ -11,6 +11,7 @@
 #include <tuple>
 #include <vector>
 
+#include "check/facts.h"
 #include "check/reporter.h"
 #include "ir/graph.h"
 
@@ -74,7 +75,7 @@ class Builder {
   /// Adds what follows about sizes if a bool scalar has this truth, and says whether that is all it means.
   bool facts_from(Id condition, bool truth, std::vector<SizeFact>& facts) const;
   void assume(const SizeFact& fact);
-  std::span<const SizeFact> facts() const { return facts_; }
+  const Facts& facts() const { return facts_; }
 
   /// Nodes go to the innermost open region. A closed one may be opened again.
   RegionId open_region();
@@ -112,7 +113,7 @@ class Builder {
     Builder& builder_;
     RegionId routine_;
     std::vector<RegionId> open_;
-    std::vector<SizeFact> facts_;
+    Facts facts_;
   };
 
   struct Checkpoint {
@@ -169,7 +170,7 @@ class Builder {
   std::deque<Entry> values_;
   std::deque<Region> regions_;
   std::vector<RegionId> open_;
-  std::vector<SizeFact> facts_;  // Of the open regions, outermost first.
+  Facts facts_;  // Of the open regions.
   std::map<VariableId, Variable> variables_;
   std::map<Key, Id> emitted_;
   std::map<std::pair<Size, const DTypeRow*>, Id> scalars_;

@@ -38,8 +38,10 @@ Builder::RoutineScope::RoutineScope(Builder& builder)
     : builder_(builder),
       routine_(std::exchange(builder.routine, static_cast<RegionId>(builder.regions_.size()))),
       open_(std::exchange(builder.open_, {builder.open_.front()})),
-      facts_(std::exchange(builder.facts_, builder.region(open_.front()).facts)) {
-  std::erase_if(builder.facts_, [&](const SizeFact& fact) { return !builder.is_of_arguments(fact.size); });
+      facts_(std::exchange(builder.facts_, {})) {
+  for (const SizeFact& fact : builder.region(open_.front()).facts) {
+    if (builder.is_of_arguments(fact.size)) builder.facts_.push(fact);
+  }
   builder.open_region();
 }
 

@@ -22,8 +22,7 @@ class Matcher {
 
   /// Tensors choose the dtype variables before Python numbers can.
   void bind_dtypes(const Value& value, const Declared& type) {
-    if (type.kind == Kind::Tensor && !type.dtype_variable.empty())
-      dtype_names_.push_back(type.dtype_variable);
+    if (type.kind == Kind::Tensor && !type.dtype_variable.empty()) dtype_names_.insert(type.dtype_variable);
     const auto* tensor = value.as<Tensor>();
     if (tensor != nullptr && !tensor->is_weak && type.kind == Kind::Tensor && !type.dtype_variable.empty() &&
         !bindings_.dtype_of(context_, type.dtype_variable)) {
@@ -80,22 +79,21 @@ class Matcher {
   }
 
   void solve() {
-    const auto is_known = [&](const Size& variable) {
-      return std::ranges::none_of(unknowns_, [&](const auto& unknown) { return unknown.second == variable; });
-    };
-    while (const auto solution = solve_one(equations_, is_known)) {
-      const auto& [position, variable, size] = *solution;
-      const auto solved =
-          std::ranges::find(unknowns_, variable, [](const auto& unknown) { return unknown.second; });
-      bindings_.sizes.emplace(solved->first, context_.sizes.extent(size));
-      unknowns_.erase(solved);
-      for (Equation& equation : equations_)
-        equation.pattern = equation.pattern.substitute({{variable.id(), size}});
-    }
+    std::map<VariableId, std::string> unsolved;
+    for (const auto& [name, variable] : unknowns_) unsolved.emplace(variable.id(), name);
+    Substitution solved;
+    const auto is_known = [&](const Size& variable) { return !unsolved.contains(variable.id()); };
+    solve_equations(equations_, is_known, [&](const Solution& solution) {
+      const VariableId id = solution.variable.id();
+      const Size size = context_.sizes.extent(solution.value.substitute(solved));
+      bindings_.sizes.emplace(unsolved.extract(id).mapped(), size);
+      solved.emplace(id, size);
+    });
     for (size_t i = 0; i < equations_.size(); ++i) {
-      const auto& [pattern, actual] = equations_[i];
-      for (const auto& [name, variable] : unknowns_) {
-        if (pattern.mentions(variable.id())) refuse_undetermined(context_, name);
+      auto& [pattern, actual] = equations_[i];
+      pattern = pattern.substitute(solved);
+      for (const Size& variable : unsolved.empty() ? Shape{} : pattern.variables()) {
+        if (!is_known(variable)) refuse_undetermined(context_, unsolved.at(variable.id()));
       }
       context_.sizes.require_equal(actual, pattern, [&] { return complaints_[i](equations_[i]); });
     }
@@ -137,7 +135,7 @@ class Matcher {
   };
 
   bool is_dtype(const std::string& name) const {
-    return bindings_.dtypes.contains(name) || std::ranges::count(dtype_names_, name) > 0;
+    return bindings_.dtypes.contains(name) || dtype_names_.contains(name);
   }
 
   bool is_of_objects(const Declared& type) const {
@@ -258,7 +256,7 @@ class Matcher {
 
   Context& context_;
   TypeBindings& bindings_;
-  std::vector<std::string> dtype_names_;
+  std::set<std::string> dtype_names_;
   std::map<std::string, Size> unknowns_;
   std::vector<Equation> equations_;
   std::vector<std::function<Complaint(const Equation&)>> complaints_;

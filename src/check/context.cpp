@@ -52,7 +52,9 @@ void fix_leaves(Context& context, const Value& value, const std::set<size_t>& ca
       value.is<Size>() ? context.builder.scalar(*value.as<Size>()) : value.as<Tensor>()->id;
   bool has_learned = false;
   for (const size_t leaf : context.builder.parameters_behind(id)) {
-    if (candidates.contains(leaf)) has_learned |= context.assumptions.fixed_leaves.insert(leaf).second;
+    if (!candidates.contains(leaf)) continue;
+    context.assumptions.restart_if_stale();
+    has_learned |= context.assumptions.fixed_leaves.insert(leaf).second;
   }
   if (has_learned) throw Restart{};
 }

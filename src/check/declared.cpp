@@ -45,15 +45,21 @@ DeclaredAxis declared_axis(const Context& context, const Known& axis) {
   return {AxisKind::Formula, to_string(*number)};
 }
 
-Declared declared_known(const Context& context, const Known& annotation,
+/// Aliases and classes share their parts, and a `Declared` does not, so a few lines could make a vast one.
+struct Extent {
+  size_t parts = 0;
+  size_t depth = 0;
+};
+
+Declared declared_known(const Context& context, const Known& annotation, Extent& extent,
                         std::string_view position = "an annotation");
 
-Declared declared_quantized(const Context& context, const Tuple& fields) {
+Declared declared_quantized(const Context& context, const Tuple& fields, Extent& extent) {
   Declared type{.kind = Kind::Tuple, .record = fields.record};
   for (const Known& field : fields.items) {
     const bool is_tensor =
         type.items.size() < quantized_field::format && !std::holds_alternative<None>(field.value);
-    type.items.push_back(is_tensor ? declared_known(context, field)
+    type.items.push_back(is_tensor ? declared_known(context, field, extent)
                                    : Declared{.kind = Kind::Constant, .constant = field});
   }
   if (type.items[quantized_field::extent].kind != Kind::Tensor) {
@@ -71,7 +77,7 @@ std::string quantized_text(const Declared& type) {
   return text + "]";
 }
 
-Declared declared_former(const Context& context, const Former& former) {
+Declared declared_former(const Context& context, const Former& former, Extent& extent) {
   using enum Former::Kind;
   const std::string name = to_string(Former{former.kind, former.name, former.tag});
   if (former.kind == Constructor || former.kind == DataBase) {
@@ -104,11 +110,11 @@ Declared declared_former(const Context& context, const Former& former) {
       type.items[i].kind = Kind::Tuple;
       for (const Known& each : parameters->items)
         type.items[i].items.push_back(declared_known(
-            context, each, fmt::format("parameter {} of a function", type.items[i].items.size())));
+            context, each, extent, fmt::format("parameter {} of a function", type.items[i].items.size())));
       continue;
     }
     type.items[i] =
-        declared_known(context, argument,
+        declared_known(context, argument, extent,
                        former.kind == Ref        ? "the content of a reference"
                        : former.kind == Callable ? "the result of a function"
                                                  : fmt::format("type argument {} of {}", i, name));
@@ -132,13 +138,21 @@ Declared declared_former(const Context& context, const Former& former) {
   return type;
 }
 
-Declared declared_known(const Context& context, const Known& annotation, std::string_view position) {
+Declared declared_known(const Context& context, const Known& annotation, Extent& extent,
+                        std::string_view position) {
+  const Override deeper(extent.depth, extent.depth + 1);
+  if (++extent.parts > types::max_weight || extent.depth > types::max_depth) {
+    context.fail(
+        ErrorCode::Limit,
+        fmt::format("a type may have {} parts, nested at most {} deep", types::max_weight, types::max_depth),
+        "keep the parts in a tensor or a ny.List");
+  }
   Declared type;
   const auto set_items = [&](std::span<const Known> items) {
     type.kind = Kind::Tuple;
     for (const Known& item : items)
       type.items.push_back(
-          declared_known(context, item, fmt::format("item {} of a tuple", type.items.size())));
+          declared_known(context, item, extent, fmt::format("item {} of a tuple", type.items.size())));
   };
   std::visit(Overloaded{[&](DType dtype) { type = {Kind::Tensor, dtype}; },
                         [&](const DTypeVariable& variable) {
@@ -147,7 +161,7 @@ Declared declared_known(const Context& context, const Known& annotation, std::st
                           type = {variable.kind == types::Kind::BaseType ? Kind::Tensor : Kind::Variable,
                                   std::nullopt, variable.name};
                         },
-                        [&](const FormerPtr& former) { type = declared_former(context, *former); },
+                        [&](const FormerPtr& former) { type = declared_former(context, *former, extent); },
                         [&](Integer number) {
                           context.fail(ErrorCode::WrongKind,
                                        fmt::format("{} must have the kind Type, but {} is a size", position,
@@ -158,7 +172,7 @@ Declared declared_known(const Context& context, const Known& annotation, std::st
                           if (variable != nullptr &&
                               variable->kind.value_or(types::Kind::BaseType) != types::Kind::BaseType)
                             refuse_kind(context, "the dtype of a tensor", "BaseType", *variable);
-                          type = declared_known(context, *tensor.element);
+                          type = declared_known(context, *tensor.element, extent);
                           if (variable == nullptr && (type.kind != Kind::Tensor || !type.axes.empty()))
                             context.fail(ErrorCode::WrongKind,
                                          fmt::format("the dtype of a tensor cannot be {}", to_string(type)));
@@ -168,7 +182,7 @@ Declared declared_known(const Context& context, const Known& annotation, std::st
                         },
                         [&](const Tuple& tuple) {
                           if (!is_quantized(&tuple)) return set_items(tuple.items);
-                          type = declared_quantized(context, tuple);
+                          type = declared_quantized(context, tuple, extent);
                         },
                         [&](const std::shared_ptr<const RecordClass>& record) {
                           set_items(record->annotations);
@@ -227,7 +241,8 @@ Declared declared(const Context& context, const Value& annotation) {
     context.fail(ErrorCode::Annotation, context.show(annotation) + " is not a type",
                  R"(write one such as f32["n"])");
   }
-  return declared_known(context, known_annotation(annotation));
+  Extent extent;
+  return declared_known(context, known_annotation(annotation), extent);
 }
 
 Known known_annotation(const Value& annotation) {

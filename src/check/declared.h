@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -84,6 +85,9 @@ struct FreeNames {
   std::vector<std::string> sizes, runs, dtypes, types;
 
   void add(const Context& context, const Declared& type);
+
+ private:
+  std::set<std::string> seen_sizes_;
 };
 
 /// A size that is not bound, or is not one of the arguments', becomes `?`. Whatever else is open becomes a

@@ -72,6 +72,7 @@ class Entry {
         purpose_ == Purpose::Definition ? std::optional(infer(result)) : std::nullopt;
     evaluator_.build_closures();
     evaluator_.solve_relations();
+    context_.assumptions.restart_if_stale();
     context_.typing.confirm_empty();
     if (result_type) {
       checked.is_result_plain = is_plain(context_, result);
@@ -103,6 +104,7 @@ class Entry {
     return checked;
   }
 
+  int64_t steps() const { return evaluator_.steps(); }
   bool has_guessed() const { return is_guessing_ && context_.typing.solver.mark() > known_bindings_; }
 
  private:
@@ -224,12 +226,12 @@ class Entry {
   Frame& enter(std::span<const Argument> arguments) {
     const auto parameters = closure_.function->parameters;
     std::vector<const syntax::Parameter*> owners;
+    const auto variadic = std::ranges::find(parameters, Kind::Variadic, &syntax::Parameter::kind);
     for (const auto& argument : arguments) {
-      const auto owner = std::ranges::find_if(parameters, [&](const syntax::Parameter& parameter) {
-        return argument.keyword.empty() ? parameter.kind == Kind::Variadic ||
-                                              (&parameter - parameters.data()) == std::ssize(owners)
-                                        : parameter.name == argument.keyword;
-      });
+      const auto owner =
+          argument.keyword.empty()
+              ? parameters.begin() + std::min(std::ssize(owners), variadic - parameters.begin())
+              : std::ranges::find(parameters, argument.keyword, &syntax::Parameter::name);
       owners.push_back(owner != parameters.end() ? &*owner : nullptr);
     }
     // Numbers come first, as one of them may be a size in another's annotation.
@@ -411,18 +413,26 @@ class Entry {
 CheckedCall check_call(const Definition& definition, std::span<const Argument> arguments, Purpose purpose,
                        Assumptions& assumptions, std::vector<Diagnostic>* faults) {
   const size_t earlier_faults = faults != nullptr ? faults->size() : 0;
-  while (true) {
+  for (int64_t steps = 0;;) {
+    assumptions.is_stale = false;
     Context context(assumptions);
     context.is_definition = purpose == Purpose::Definition;
     context.faults = faults;
     Entry entry(definition, purpose, context);
     try {
       return context.reporter.locating([&] { return entry.check(arguments); });
-    } catch (const Restart&) {
-      while (faults != nullptr && faults->size() > earlier_faults) faults->pop_back();
+    } catch (const Restart&) {  // NOLINT(bugprone-empty-catch): the loop goes on.
     } catch (const Diagnostic&) {
       assumptions.has_guessed = entry.has_guessed();
-      throw;
+      if (!assumptions.is_stale) throw;
+    } catch (...) {
+      if (!assumptions.is_stale) throw;
+    }
+    while (faults != nullptr && faults->size() > earlier_faults) faults->pop_back();
+    if (steps += entry.steps(); steps > max_steps_of_all_attempts) {
+      throw Diagnostic(ErrorCode::Limit, definition.scope->tree->span(definition.syntax->range),
+                       fmt::format("inferring this takes more than {} steps", max_steps_of_all_attempts),
+                       "annotate its parameters, or do less at compile time");
     }
   }
 }

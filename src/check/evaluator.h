@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string_view>
 #include <vector>
 
@@ -19,6 +20,7 @@
 namespace nybble::check {
 
 constexpr int64_t max_steps = 10'000'000;
+constexpr int64_t max_steps_of_all_attempts = 4 * max_steps;
 constexpr int max_call_depth = 64;
 constexpr int max_evaluation_depth = 1000;
 constexpr int64_t max_unrolled = 4096;
@@ -53,6 +55,8 @@ class Evaluator {
   }
 
   Context& context;
+
+  int64_t steps() const { return steps_; }
 
   // calls.cpp
   Value call(const Value& callee, Arguments arguments);
@@ -120,6 +124,8 @@ class Evaluator {
   Value evaluate_node(const syntax::Expr& expr);
   Value evaluate_truth(const syntax::Expr& expr);
   Value evaluate_logical(const syntax::Logical& node, syntax::Range range, bool wants_truth);
+  /// Copying values is work too.
+  void count_copies(size_t values) { steps_ += static_cast<int64_t>(values / 4); }
   void append_item(const syntax::Expr& item, std::vector<Value>& items);
   void comprehend(const syntax::Comprehension& node, size_t clause, std::vector<Value>& items);
   Value make_closure(const syntax::Function& function);
@@ -196,6 +202,9 @@ class Evaluator {
   // loops.cpp
   void execute_loop(const syntax::Loop& node, syntax::Range range);
   bool unroll(const Iteration& iteration, bool only_if_short);
+  /// The variables that hold run-time tensors, and that this loop was seen to change when it was last
+  /// checked.
+  std::vector<size_t> changing_tensors(const Iteration& iteration) const;
   void emit_loop(const Iteration& iteration);
   void run_body(const Iteration& iteration, const Size& count);
 
@@ -203,6 +212,9 @@ class Evaluator {
   Routines routines_;
   std::vector<Activation> activations_;
   std::map<const syntax::Stmt*, Coverage> coverages_;
+  /// The variables that each loop changes, by its site. A loop's body is checked again until its types
+  /// settle, so without this each level of nesting would double the time.
+  std::map<uint64_t, std::set<size_t>> changed_by_loops_;
   /// The data types that are being defined, which may mention each other.
   std::map<const syntax::Stmt*, Type> open_classes_;
   std::vector<DataClass> read_classes_;

@@ -23,9 +23,9 @@ Value Evaluator::evaluate(const syntax::Expr& expr) {
   const Step step(*this);
   Value value = evaluate_node(expr);
   if (context.is_definition && value.is<Boxed>()) return refreshed(context, value);
-  // Building a long tuple is many steps' work.
   if (value.is<TuplePtr>() && expr.as<syntax::Name>() == nullptr)
-    steps_ += std::ssize(value.as_tuple()->items) / 4;
+    count_copies(value.as_tuple()->items.size());
+  if (const auto* text = value.as<std::string>()) count_copies(text->size() / 8);
   return value;
 }
 
@@ -90,6 +90,7 @@ Value Evaluator::evaluate_node(const syntax::Expr& expr) {
               append_item(*value, items);
               for (Value& item : items) arguments.push_back({keyword, std::move(item)});
               items.clear();
+              check_tuple_size(arguments.size());
             }
             here();
             const Override on_path(context.typing.path,
@@ -148,10 +149,12 @@ void Evaluator::append_item(const syntax::Expr& item, std::vector<Value>& items)
   const auto* starred = item.as<syntax::Starred>();
   if (starred == nullptr) return items.push_back(evaluate(item));
   for (Value& each : items_of(evaluate(*starred->value))) items.push_back(std::move(each));
+  check_tuple_size(items.size());
 }
 
 void Evaluator::comprehend(const syntax::Comprehension& node, size_t clause, std::vector<Value>& items) {
   const Step step(*this);
+  check_tuple_size(items.size());
   if (clause == node.clauses.size()) return items.push_back(evaluate(*node.element));
   const auto& [target, source] = node.clauses[clause];
   if (target == nullptr) {

@@ -73,14 +73,15 @@ void FreeNames::add(const Context& context, const Declared& type) {
     });
     return;
   }
-  if (!type.dtype_variable.empty())
-    add_once(type.kind == Kind::Variable ? types : dtypes, type.dtype_variable);
-  std::erase_if(types, [&](const std::string& name) { return std::ranges::count(dtypes, name) > 0; });
+  if (const std::string& name = type.dtype_variable; !name.empty() && std::ranges::count(dtypes, name) == 0) {
+    if (type.kind != Kind::Variable) std::erase(types, name);
+    add_once(type.kind == Kind::Variable ? types : dtypes, name);
+  }
   for (const auto& [kind, text] : type.axes) {
     if (kind == AxisKind::Run) add_once(runs, text);
     if (kind != AxisKind::Formula) continue;
     evaluate_formula(context, text, [&](const std::string& name) {
-      add_once(sizes, name);
+      if (seen_sizes_.insert(name).second) sizes.push_back(name);
       return Size::variable(name);
     });
   }

@@ -1,6 +1,8 @@
 // A loop becomes a `graph::Loop`, unless it is short or must be run at compile time: then it is unrolled.
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "check/boxes.h"
 #include "check/closures.h"
 #include "check/evaluator.h"
@@ -24,12 +26,18 @@ struct Evaluator::Iteration {
   std::optional<Size> length;  // Empty for `while`. Negative for some empty ranges.
   std::function<Value(const Size& count)> item;
   bool is_over_tuple;
+  uint64_t site;
 };
 
 void Evaluator::execute_loop(const syntax::Loop& node, syntax::Range range) {
   Frame& frame = *frame_;
   const Value source = node.target != nullptr ? evaluate(*node.source) : None{};
-  Iteration iteration{node, range, std::nullopt, nullptr, source.is<TuplePtr>()};
+  Iteration iteration{node,
+                      range,
+                      std::nullopt,
+                      nullptr,
+                      source.is<TuplePtr>(),
+                      context.typing.site(reinterpret_cast<uintptr_t>(&node))};
   point_at(node.source->range);
   if (const auto* stride = source.as<Stride>(); stride != nullptr && stride->is_range) {
     const Progression numbers = range_of(context, *stride);
@@ -44,6 +52,7 @@ void Evaluator::execute_loop(const syntax::Loop& node, syntax::Range range) {
   const Override in_loop(frame.loop, &node);
   const Builder::Checkpoint checkpoint = context.builder.checkpoint();
   const std::vector<Value> before = frame.slots;
+  count_copies(before.size());
   const TypeBindings types = frame.types;
   const auto start_again = [&] {
     context.builder.roll_back(checkpoint);
@@ -59,6 +68,13 @@ void Evaluator::execute_loop(const syntax::Loop& node, syntax::Range range) {
       start_again();
       if (fault.code() == ErrorCode::NotConstant && iteration.length)
         context.want_constant(*iteration.length);
+      const int64_t turns = iteration.length.value_or(0).constant().value_or(0);
+      if (fault.code() == ErrorCode::NotConstant && turns > max_unrolled) {
+        point_at(range);
+        context.fail(
+            fault.code(), fmt::format("only a loop of at most {} turns can be unrolled", max_unrolled),
+            fmt::format("this one has {}, and as a loop it has this fault:\n{}", turns, fault.what()));
+      }
       if (!unroll(iteration, false)) throw;
     }
   }
@@ -96,10 +112,24 @@ bool Evaluator::unroll(const Iteration& iteration, bool only_if_short) {
       if (!*goes_on.as<bool>()) return true;
     }
     const bool is_short = length.value_or(count + 1) <= short_loop && unrolled_copies_ <= short_nest;
-    if (only_if_short && !is_short && (context.builder.has_grown_since(start) || steps_ > last_step))
+    if (only_if_short && !is_short &&
+        (context.builder.has_grown_since(start) || steps_ > last_step ||
+         !changing_tensors(iteration).empty()))
       return false;
     unless_skipping([&] { run_body(iteration, count); });
   }
+}
+
+std::vector<size_t> Evaluator::changing_tensors(const Iteration& iteration) const {
+  const auto found = changed_by_loops_.find(iteration.site);
+  // Only a loop that stays one checks the loops inside it again.
+  if (found == changed_by_loops_.end() || !context.builder.is_conditional()) return {};
+  std::vector<size_t> slots;
+  std::ranges::copy_if(found->second, std::back_inserter(slots), [&](size_t slot) {
+    const auto* tensor = frame_->slots[slot].as<Tensor>();
+    return tensor != nullptr && !context.builder.constant_code(tensor->id);
+  });
+  return slots;
 }
 
 /// The body is checked with the values from before the loop, and again each time that its results show a
@@ -120,35 +150,40 @@ void Evaluator::emit_loop(const Iteration& iteration) {
   }
   const std::vector<Value> unset = frame.slots;
   std::vector<Join> joins(before.begin(), before.end());
+  for (const size_t slot : changing_tensors(iteration)) joins[slot].open(context, before[slot]);
   // A closure that the body leaves alone goes on reading its variables; one that changes travels packed.
   std::map<size_t, Value> packed;
   for (size_t i = 0; i < before.size(); ++i) {
     if (before[i].holds_closure()) packed.emplace(i, pack_closures(before[i]));
   }
-  const auto state_types = [&] {
-    std::vector<graph::TensorType> state{{i64, {}}};
-    for (const Join& join : joins) join.add_types(context, state);
+  // The body cannot read a variable that it is the first to set. Such ones join the state last, once it is
+  // checked.
+  std::vector<size_t> carried, fresh;
+  for (size_t i = 0; i < unset.size(); ++i) (unset[i].is<Unbound>() ? fresh : carried).push_back(i);
+  std::vector<size_t> all = carried;
+  all.insert(all.end(), fresh.begin(), fresh.end());
+  const auto types_of = [&](std::span<const size_t> slots, std::vector<graph::TensorType> state) {
+    for (const size_t i : slots) joins[i].add_types(context, state);
     return state;
   };
-  const auto load_state = [&](std::span<const graph::Value> ids) {
+  const auto load_state = [&](std::span<const size_t> slots, std::span<const graph::Value> ids) {
     ids = ids.subspan(1);
-    for (size_t i = 0; i < joins.size(); ++i) frame.slots[i] = joins[i].rebuild(ids);
+    for (const size_t i : slots) frame.slots[i] = joins[i].rebuild(ids);
   };
   const auto store_state = [&](const Value& goes_on, const Size& count, const std::vector<Value>& values) {
     Builder::Ids ids{context.condition(goes_on), builder.scalar(count)};
-    for (size_t i = 0; i < joins.size(); ++i) joins[i].flatten(context, values[i], ids);
+    for (const size_t i : all) joins[i].flatten(context, values[i], ids);
     return ids;
   };
+  const graph::TensorType counter{i64, {}};
 
   while (true) {
     const Builder::RegionId body = builder.open_region();
     Builder::Ids parameters;
-    for (graph::TensorType& type : state_types())
+    for (graph::TensorType& type : types_of(carried, {counter}))
       parameters.push_back(builder.add_parameter(std::move(type)));
-    load_state(parameters);
-    for (size_t i = 0; i < unset.size(); ++i) {
-      if (unset[i].is<Unbound>()) frame.slots[i] = unset[i];
-    }
+    frame.slots = unset;
+    load_state(carried, parameters);
     frame[Frame::SkipsRest] = frame[Frame::LeavesLoop] = frame[Frame::Returns] = false;
     frame[Frame::Result] = Absent{};
     const auto* target =
@@ -176,15 +211,20 @@ void Evaluator::emit_loop(const Iteration& iteration) {
     builder.close_region();
     frame.types = types;
     bool has_grown = false;
-    for (size_t i = 0; i < joins.size(); ++i) has_grown |= joins[i].cover(context, after[i], std::nullopt);
+    for (size_t i = 0; i < joins.size(); ++i) {
+      if (!joins[i].cover(context, after[i], std::nullopt) || unset[i].is<Unbound>()) continue;
+      has_grown = true;
+      changed_by_loops_[iteration.site].insert(i);
+    }
     if (has_grown) continue;
 
     point_at(iteration.range);
     builder.reopen_region(body);
+    for (graph::TensorType& type : types_of(fresh, {})) builder.add_parameter(std::move(type));
     builder.set_results(store_state(goes_on, count + 1, after));
     builder.close_region();
     Builder::Ids operands = store_state(enters, 0, before);
-    return load_state(builder.loop(std::move(operands), body, state_types()));
+    return load_state(all, builder.loop(std::move(operands), body, types_of(all, {counter})));
   }
 }
 

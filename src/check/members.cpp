@@ -101,9 +101,10 @@ Value Evaluator::attribute(const Value& object, std::string_view name) {
     if (auto found = dtype_attribute(*dtype, name)) return std::move(*found);
     way_out = "a dtype has `bits`, `itemsize`, `kind` and `name`; ny.finfo and ny.iinfo give its limits";
   } else if (const TupleData* tuple = object.as_tuple(); tuple != nullptr && tuple->record) {
-    candidates = tuple->record->fields;
-    const auto field = std::ranges::find(candidates, name);
-    if (field != candidates.end()) return tuple->items[static_cast<size_t>(field - candidates.begin())];
+    const std::vector<std::string>& fields = tuple->record->fields;
+    const auto field = std::ranges::find(fields, name);
+    if (field != fields.end()) return tuple->items[static_cast<size_t>(field - fields.begin())];
+    candidates = fields;
     if (name == "_replace") return Method{tuple_of({tuple->record, object})};
     if (is_quantized(tuple)) {
       if (const auto property = library_member(fmt::format("_quantized_property_{}", name)))
@@ -161,7 +162,10 @@ Value Evaluator::element(const Value& object, const Value& index) {
 std::vector<Value> Evaluator::items_of(const Value& iterable) {
   if (is_quantized(iterable.as_tuple()))
     context.expected("a tuple, a range or a tensor", iterable, "its parts are `.qdata` and `.scale`");
-  if (const TupleData* tuple = iterable.as_tuple()) return tuple->items;
+  if (const TupleData* tuple = iterable.as_tuple()) {
+    count_copies(tuple->items.size());
+    return tuple->items;
+  }
   const auto* stride = iterable.as<Stride>();
   const bool is_range = stride != nullptr && stride->is_range;
   if (!is_range && (!iterable.is<Tensor>() || shape_of(context, iterable).empty())) {

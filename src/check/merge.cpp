@@ -59,7 +59,6 @@ std::string Join::show(const Context& context) const {
                      axes.empty() ? "" : "]");
 }
 
-/// Becomes the type of one value, if that can travel.
 bool Join::open(Context& context, const Value& value) {
   if (const auto* boxed = value.as<Boxed>()) {
     form_ = Box{boxed->type};

@@ -18,6 +18,8 @@ class Join {
  public:
   explicit Join(Value first = Absent{}) : form_(std::move(first)) {}
 
+  /// Becomes the type of one value, if that can travel.
+  bool open(Context& context, const Value& value);
   /// Call this outside the path's region. It says whether the type had to grow.
   bool cover(Context& context, const Value& given, std::optional<graph::Value> condition);
 
@@ -44,7 +46,6 @@ class Join {
     Type type;
   };
 
-  bool open(Context& context, const Value& value);
   std::optional<bool> cover_slot(Context& context, const Value& value);
   std::optional<bool> cover_box(Context& context, const Value& value);
   bool cover_group(Context& context, const TupleData& tuple, std::optional<graph::Value> condition);

@@ -100,6 +100,7 @@ void throw_faults(const std::vector<Diagnostic>& faults) {
   for (const Diagnostic& fault : faults) by_place.try_emplace({fault.offset(), fault.code()}, fault.what());
   std::string text;
   for (const auto& [place, message] : by_place) text.append(text.empty() ? "" : "\n").append(message);
+  if (faults.size() >= syntax::max_faults) text += "\nthere may be more errors; nybble looked no further";
   throw CompileError(text);
 }
 
@@ -112,6 +113,7 @@ Module check_module(SourceFile source) {
     const auto* definition = statement->as<syntax::Define>();
     if (definition != nullptr && scope->find(definition->function->name) == statement)
       functions.push_back(definition->function);
+    if (syntax::ends_the_search(faults)) break;
     try {
       add_type(*scope, *statement, module);
     } catch (const Diagnostic& fault) {
@@ -123,8 +125,10 @@ Module check_module(SourceFile source) {
     }
   }
   std::unordered_map<const syntax::Function*, Callable> defined;
-  for (const syntax::Function* function : callees_first(*scope, functions))
+  for (const syntax::Function* function : callees_first(*scope, functions)) {
+    if (syntax::ends_the_search(faults)) break;
     defined.emplace(function, define(scope, function, faults));
+  }
   throw_faults(faults);
   for (const syntax::Function* function : functions) {
     const Callable& callable = module.functions.emplace_back(function->name, defined.at(function)).second;

@@ -62,6 +62,7 @@ Value Evaluator::require_bound(Value value, std::string_view subject) {
                  "assign it earlier, on every path");
   }
   if (conflict->is_poison) throw Poisoned{};
+  context.assumptions.restart_if_stale();
   if (conflict->condition) context.want_constant(Tensor{*conflict->condition});
   if (conflict->is_of_functions && !std::exchange(context.assumptions.boxes_functions, true)) throw Restart{};
   context.fail(

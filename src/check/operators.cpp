@@ -151,7 +151,8 @@ std::optional<Value> on_sequences(Context& context, Operator op, const Value& a,
     items.insert(items.end(), b.as_tuple()->items.begin(), b.as_tuple()->items.end());
   } else if (op == Operator::Mul && b.is_numeric() && element_of(context, b) == Element{i64, true}) {
     int64_t count = context.constant_integer(b, "a count of repeats");
-    for (; count > 0 && !tuple->items.empty() && items.size() <= max_tuple_weight; --count) {
+    check_tuple_size(tuple->weight * std::clamp<int64_t>(count, 0, max_tuple_weight + 1));
+    for (; count > 0 && !tuple->items.empty(); --count) {
       items.insert(items.end(), tuple->items.begin(), tuple->items.end());
     }
   } else {

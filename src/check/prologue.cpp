@@ -33,9 +33,9 @@ class Prologue {
   }
 
   void solve_variables() {
-    while (const auto solution =
-               solve_one(equations_, [&](const Size& variable) { return is_defined(variable); })) {
-      const auto& [i, variable, value] = *solution;
+    const auto is_known = [&](const Size& variable) { return is_defined(variable); };
+    solve_equations(equations_, is_known, [&](const Solution& solution) {
+      const auto& [i, variable, value] = solution;
       const auto& [pattern, actual] = equations_[i];
       const std::optional<Size> factor = exact_div(pattern, variable);
       const std::string need = factor && factor->constant() ? "be a multiple of " + factor->to_string()
@@ -45,7 +45,7 @@ class Prologue {
       nodes_.push_back({graph::LetSize{variable, value}, {}, {}, axes_[i].span});
       defined_.insert(variable.id());
       is_checked_[i] = true;
-    }
+    });
   }
 
   void check_other_axes() {

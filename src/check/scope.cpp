@@ -64,6 +64,7 @@ Scope::Scope(std::shared_ptr<const syntax::Tree> source, bool in_library,
     } catch (const syntax::Diagnostic& fault) {
       if (faults == nullptr) throw;
       faults->push_back(fault);
+      if (ends_the_search(*faults)) return;
     }
   }
 }

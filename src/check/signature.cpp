@@ -103,6 +103,7 @@ class Header {
     const Scope& scope = *definition_.scope;
     const auto collect = [&](const auto& items, const auto& check) {
       for (const auto* item : items) {
+        if (syntax::ends_the_search(faults)) return;
         try {
           context_.reporter.locating([&] { check(item); });
         } catch (const Diagnostic& fault) {

@@ -4,23 +4,15 @@
 #include <ranges>
 
 namespace nybble::check {
-namespace {
-
-bool is_polynomial(const Size& size) {
-  return std::ranges::all_of(size.terms(), [](const Term& term) {
-    return std::ranges::all_of(term.factors,
-                               [](const AtomPtr& atom) { return atom->kind == Atom::Kind::Variable; });
-  });
-}
-
-}  // namespace
 
 std::string without_placeholders(std::string text) {
   for (size_t at = 0; (at = text.find("{}", at)) != std::string::npos;) text.insert(++at, " ");
   return text;
 }
 
-Verdict Sizes::decide(const SizeFact& fact) const {
+Verdict Sizes::decide(const SizeFact& written) const {
+  const SizeFact fact{assumptions_.current(written.size), written.relation};
+  if (fact.size.constant()) return nybble::decide(fact);
   // A call with a unit axis gets an instance of its own, so here an inferred size is not 1.
   if (fact.relation != SizeFact::Relation::NotNegative && fact.size.terms().size() == 2) {
     for (const Size& candidate : {fact.size + 1, 1 - fact.size}) {
@@ -29,7 +21,7 @@ Verdict Sizes::decide(const SizeFact& fact) const {
       }
     }
   }
-  return nybble::decide(fact, builder_.facts());
+  return nybble::decide(fact, builder_.facts().about(fact.size));
 }
 
 Size Sizes::least(const Size& a, const Size& b) const {
@@ -51,9 +43,9 @@ void Sizes::fail(const Complaint& complaint, std::string_view advice) const {
   reporter_.fail(complaint.code, complaint.what, detail.append(advice));
 }
 
-/// Restarts the check if `zero == 0` says that one argument's size is a multiple, or a function of others.
-void Sizes::learn(const Size& zero) const {
-  if (builder_.is_conditional() || assumptions_.mentions(zero, SizeKind::Hidden)) return;
+/// Whether `zero == 0` says that one argument's size is a multiple, or a function of others.
+bool Sizes::learn(const Size& zero) const {
+  if (builder_.is_conditional() || assumptions_.mentions(zero, SizeKind::Hidden)) return false;
   for (const Term& term : zero.terms()) {
     for (const AtomPtr& atom : term.factors) {
       if (atom->kind != Atom::Kind::FloorDiv || !atom->left.as_variable()) continue;
@@ -61,6 +53,7 @@ void Sizes::learn(const Size& zero) const {
       if (divisor && zero.substitute({{atom->left.id(), *divisor * Size::variable("q")}}) == 0 &&
           exact_div(zero, floor_mod(atom->left, *divisor))) {
         assumptions_.solve_as_multiple(atom->left, *divisor, reporter_.span);
+        return true;
       }
     }
   }
@@ -74,14 +67,18 @@ void Sizes::learn(const Size& zero) const {
     if (!slope || !slope->constant()) continue;
     if (const auto value = exact_div(*slope * variable - zero, *slope)) {
       assumptions_.solve(variable, *value, reporter_.span);
+      return true;
     }
   }
+  return false;
 }
 
 void Sizes::require(const SizeFact& fact, const Complain& complain) {
   const Verdict verdict = decide(fact);
   if (verdict == Verdict::Proved) return;
-  if (verdict == Verdict::Open && fact.relation == SizeFact::Relation::Zero) learn(fact.size);
+  if (verdict == Verdict::Open && fact.relation == SizeFact::Relation::Zero &&
+      learn(assumptions_.current(fact.size)))
+    return;
   Complaint complaint = complain();
   if (verdict == Verdict::Refuted) fail(complaint);
   graph::Message& message = complaint.detail;
@@ -91,7 +88,9 @@ void Sizes::require(const SizeFact& fact, const Complain& complain) {
   builder_.assume(fact);
 }
 
-void Sizes::require_equal(const Size& a, const Size& b, const Complain& complain) {
+void Sizes::require_equal(const Size& first, const Size& second, const Complain& complain) {
+  const Size a = assumptions_.current(first);
+  const Size b = assumptions_.current(second);
   if (a == b) return;
   const SizeFact fact = SizeFact::equal(a, b);
   const bool is_named = !assumptions_.mentions(fact.size, SizeKind::Inferred) &&
@@ -115,20 +114,22 @@ Size Sizes::extent(const Size& size) {
 
 Size Sizes::forget(const Size& size) { return builder_.let_size(Size::variable("?"), size); }
 
-std::optional<Solution> solve_one(std::span<const Equation> equations,
-                                  const std::function<bool(const Size&)>& is_known) {
-  for (size_t i = 0; i < equations.size(); ++i) {
-    const auto& [pattern, actual] = equations[i];
-    Shape unknowns = pattern.variables();
-    std::erase_if(unknowns, is_known);
-    if (unknowns.size() != 1) continue;
-    const std::optional<Size> slope = pattern.coefficient_of(unknowns[0].id());
-    if (!slope) continue;
-    const Size product = actual - (pattern - *slope * unknowns[0]);
-    const bool is_negative = slope->constant().value_or(0) < 0;
-    return Solution{i, unknowns[0], is_negative ? floor_div(-product, -*slope) : floor_div(product, *slope)};
+void solve_equations(std::span<const Equation> equations, const std::function<bool(const Size&)>& is_known,
+                     const std::function<void(const Solution&)>& accept) {
+  for (bool has_solved = true; std::exchange(has_solved, false);) {
+    for (size_t i = 0; i < equations.size(); ++i) {
+      const auto& [pattern, actual] = equations[i];
+      Shape unknowns = pattern.variables();
+      std::erase_if(unknowns, is_known);
+      if (unknowns.size() != 1) continue;
+      const std::optional<Size> slope = pattern.coefficient_of(unknowns[0].id());
+      if (!slope) continue;
+      const Size product = actual - (pattern - *slope * unknowns[0]);
+      const bool is_negative = slope->constant().value_or(0) < 0;
+      accept({i, unknowns[0], is_negative ? floor_div(-product, -*slope) : floor_div(product, *slope)});
+      has_solved = true;
+    }
   }
-  return std::nullopt;
 }
 
 }  // namespace nybble::check

@@ -26,7 +26,7 @@ class Sizes {
   Sizes(const Reporter& reporter, Builder& builder, Assumptions& assumptions)
       : reporter_(reporter), builder_(builder), assumptions_(assumptions) {}
 
-  Verdict decide(const SizeFact& fact) const;
+  Verdict decide(const SizeFact& written) const;
   bool proves(const SizeFact& fact) const { return decide(fact) == Verdict::Proved; }
   bool proves_equal(const Size& a, const Size& b) const { return a == b || proves(SizeFact::equal(a, b)); }
   /// Simplified by what is known here.
@@ -36,7 +36,7 @@ class Sizes {
   /// Makes the fact true from here on. This is also how a user declares one.
   void require(const SizeFact& fact, const Complain& complain);
   /// Likewise, but an open equality between named sizes is a type error.
-  void require_equal(const Size& a, const Size& b, const Complain& complain);
+  void require_equal(const Size& first, const Size& second, const Complain& complain);
   /// `size` as the extent of an axis: not negative.
   Size extent(const Size& size);
   /// A new `?` with this value.
@@ -47,7 +47,7 @@ class Sizes {
 
  private:
   [[noreturn]] void fail(const Complaint& complaint, std::string_view advice = {}) const;
-  void learn(const Size& zero) const;
+  bool learn(const Size& zero) const;
 
   const Reporter& reporter_;
   Builder& builder_;
@@ -64,9 +64,9 @@ struct Solution {
   Size variable;
   Size value;  // Rounded down, so the equation is still to be checked.
 };
-/// Solves the first equation that is linear in its only unknown. `is_known` says which variables are not
-/// unknowns.
-std::optional<Solution> solve_one(std::span<const Equation> equations,
-                                  const std::function<bool(const Size&)>& is_known);
+/// Solves each equation that is, or becomes, linear in its only unknown. `is_known` says which variables are
+/// not unknowns, and `accept` must make the solved one known.
+void solve_equations(std::span<const Equation> equations, const std::function<bool(const Size&)>& is_known,
+                     const std::function<void(const Solution&)>& accept);
 
 }  // namespace nybble::check

@@ -10,6 +10,7 @@
 #include "check/evaluator.h"
 #include "check/indexing.h"
 #include "check/merge.h"
+#include "check/quantized.h"
 
 namespace nybble::check {
 namespace {
@@ -82,7 +83,7 @@ void Evaluator::execute_or_recover(const syntax::Stmt& statement, syntax::Block&
   try {
     return context.reporter.locating([&] { execute_one(statement, rest); });
   } catch (const Diagnostic& fault) {
-    if (fault.code() == ErrorCode::Limit) throw;
+    if (fault.code() == ErrorCode::Limit || context.faults->size() >= syntax::max_faults) throw;
     context.faults->push_back(fault);
   } catch (const Poisoned&) {  // NOLINT(bugprone-empty-catch): its cause is reported.
   }
@@ -129,10 +130,11 @@ void Evaluator::execute_simple(const syntax::Stmt& statement) {
     assign(*definition->target, make_closure(*definition->function));
   } else if (const syntax::Expr& expr = *statement.as<syntax::Evaluate>()->value;
              const syntax::Expr* list = appended_list(expr)) {
-    const Value items = evaluate(*list);
-    if (!items.is<TuplePtr>()) context.expected("a list", items, "join tensors with ny.concatenate");
-    assign(*list, binary(syntax::Operator::Add, items,
-                         tuple_of({evaluate(*expr.as<syntax::Call>()->arguments[0].value)})));
+    if (const Value items = evaluate(*list); !items.is<TuplePtr>() || is_quantized(items.as_tuple()))
+      context.expected("a list", items, "join tensors with ny.concatenate");
+    Value item = evaluate(*expr.as<syntax::Call>()->arguments[0].value);
+    Value& slot = frame_->slots[static_cast<size_t>(list->as<syntax::Name>()->slot)];
+    slot = appended(std::get<TuplePtr>(std::exchange(slot, {}).variant), std::move(item));
   } else {
     evaluate(expr);
   }
@@ -176,6 +178,7 @@ void Evaluator::assign(const syntax::Expr& target, Value value) {
       context.expected("a tensor, or one item of a list", whole);
     element(whole, index);  // Checks the index.
     std::vector<Value> items = whole.as_tuple()->items;
+    count_copies(items.size());
     items[context.axis(index, items.size())] = std::move(value);
     return assign(*part->object, tuple_of(std::move(items), whole.as_tuple()->record));
   }
@@ -271,6 +274,7 @@ Value Evaluator::branch(const Value& truth, syntax::Range range, const std::func
   Frame& frame = *frame_;
   const graph::Value condition = truth.as<Tensor>()->id;
   const std::vector<Value> before = frame.slots;
+  count_copies(before.size());
   const TypeBindings types = frame.types;
   int dead_ends = 0;
   const auto follow = [&](bool taken, const std::function<Value()>& side) {

@@ -177,6 +177,7 @@ std::optional<Type> Typing::lesson(uint64_t site) {
 Type Typing::record(uint64_t site, Type type) { return sites_.emplace_back(site, std::move(type)).second; }
 
 void Typing::learn(uint64_t site, const Type& type) {
+  assumptions_.restart_if_stale();
   if (++assumptions_.type_lessons > max_lessons) {
     reporter_.fail(ErrorCode::Instantiation,
                    fmt::format("the type {} keeps changing", show(type).substr(0, 80)),

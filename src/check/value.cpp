@@ -16,6 +16,25 @@ bool same_items(const TuplePtr& a, const TuplePtr& b) {
          std::ranges::equal(a->items, b->items, same);
 }
 
+/// Every kind of value that can hold others, since they could otherwise nest and double with no limit.
+const TupleData* parts_of(const Value& value) {
+  if (const auto* packed = value.as<PackedPtr>()) return (*packed)->captures.get();
+  if (const auto* closure = value.as<Closure>()) return closure->defaults.get();
+  if (const auto* stride = value.as<Stride>()) return stride->bounds.get();
+  if (const auto* method = value.as<Method>()) return method->function_and_receiver.get();
+  return value.as_tuple();
+}
+
+void weigh(const Value& item, TupleData& tuple) {
+  tuple.weight += 1 + (item.is<std::string>() ? item.as<std::string>()->size() / sizeof(Value) : 0);
+  tuple.holds_closure |= item.holds_closure();
+  if (const TupleData* inner = parts_of(item)) {
+    tuple.weight += inner->weight;
+    tuple.depth = std::max(tuple.depth, inner->depth + 1);
+  }
+  check_tuple_size(tuple.weight, tuple.depth);
+}
+
 }  // namespace
 
 Value::Value(const Size& size) {
@@ -26,24 +45,25 @@ Value::Value(const Size& size) {
   }
 }
 
+void check_tuple_size(size_t weight, size_t depth) {
+  if (weight <= max_tuple_weight && depth <= max_tuple_depth) return;
+  throw CompileError(
+      fmt::format("a tuple may hold {} values, nested at most {} deep", max_tuple_weight, max_tuple_depth));
+}
+
 TuplePtr tuple_of(std::vector<Value> items, std::shared_ptr<const RecordClass> record) {
-  size_t weight = items.size();
-  size_t depth = 1;
-  bool holds_closure = false;
-  for (const Value& item : items) {
-    holds_closure |= item.holds_closure();
-    if (const TupleData* inner =
-            item.is<PackedPtr>() ? (*item.as<PackedPtr>())->captures.get() : item.as_tuple()) {
-      weight += inner->weight;
-      depth = std::max(depth, inner->depth + 1);
-    }
-  }
-  if (weight > max_tuple_weight || depth > max_tuple_depth) {
-    throw CompileError(
-        fmt::format("a tuple may hold {} values, nested at most {} deep", max_tuple_weight, max_tuple_depth));
-  }
-  return std::make_shared<const TupleData>(
-      TupleData{std::move(items), std::move(record), weight, depth, holds_closure});
+  TupleData tuple{std::move(items), std::move(record), 0, 1, false};
+  for (const Value& item : tuple.items) weigh(item, tuple);
+  return std::make_shared<TupleData>(std::move(tuple));
+}
+
+TuplePtr appended(TuplePtr tuple, Value item) {
+  if (tuple.use_count() > 1) tuple = std::make_shared<TupleData>(*tuple);
+  auto& own = const_cast<TupleData&>(*tuple);
+  weigh(item, own);
+  own.items.push_back(std::move(item));
+  own.record = nullptr;
+  return tuple;
 }
 
 TuplePtr tuple_of(const Shape& shape) { return tuple_of(std::vector<Value>(shape.begin(), shape.end())); }

@@ -39,7 +39,7 @@ struct Tensor {
 struct TupleData {
   std::vector<Value> items;
   std::shared_ptr<const RecordClass> record;
-  size_t weight;  // How many values it holds, at any depth.
+  size_t weight;  // How many values it holds, at any depth. A long string counts as several.
   size_t depth;
   bool holds_closure;
 };
@@ -157,9 +157,12 @@ using Values = std::span<const Value>;
 constexpr size_t max_tuple_weight = size_t{1} << 20;
 constexpr size_t max_tuple_depth = 64;
 
-/// Throws `CompileError` past the limits above.
+/// These throw `CompileError` past the limits above.
+void check_tuple_size(size_t weight, size_t depth = 1);
 TuplePtr tuple_of(std::vector<Value> items, std::shared_ptr<const RecordClass> record = nullptr);
 TuplePtr tuple_of(const Shape& shape);
+/// Copies the items only if something else holds the tuple.
+TuplePtr appended(TuplePtr tuple, Value item);
 
 Value foreign_object(std::string path, std::string description = "a Python object");
 

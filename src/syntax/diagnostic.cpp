@@ -73,4 +73,8 @@ std::string_view name_of(ErrorCode code) {
 Diagnostic::Diagnostic(ErrorCode code, const Span& span, std::string_view message, std::string_view way_out)
     : CompileError(render(code, span, message, way_out)), code_(code), offset_(span.begin) {}
 
+bool ends_the_search(std::span<const Diagnostic> faults) {
+  return faults.size() >= max_faults || (!faults.empty() && faults.back().code() == ErrorCode::Limit);
+}
+
 }  // namespace nybble::syntax

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -53,5 +54,10 @@ class Diagnostic : public CompileError {
   ErrorCode code_;
   uint32_t offset_;
 };
+
+constexpr size_t max_faults = 100;
+
+/// Whether to look for no more: there are enough to read, or the last was a limit, which is slow to meet.
+bool ends_the_search(std::span<const Diagnostic> faults);
 
 }  // namespace nybble::syntax

@@ -13,6 +13,8 @@ namespace nybble::syntax {
 constexpr size_t max_source_bytes = size_t{64} << 20;
 /// Of brackets, operators and blocks together.
 constexpr int max_nesting = 200;
+/// Of an expression's tree, in which `a + b + c` and `a.b.c` have two levels. Every walk may recurse so deep.
+constexpr int max_height = 1000;
 
 /// An `if __name__ == "__main__":` block may hold any Python, and is left out.
 std::shared_ptr<const Tree> parse_module(SourceFile source);

@@ -116,6 +116,19 @@ std::string_view Parser::keep_text(std::string_view text) {
   return {kept, text.size()};
 }
 
+const Expr* Parser::make(const Expr::Node& node, uint32_t begin) {
+  int height = 0;
+  for (; !subtrees_.empty() && subtrees_.back().begin >= begin; subtrees_.pop_back())
+    height = std::max(height, subtrees_.back().height);
+  if (height == max_height) {
+    throw Diagnostic(ErrorCode::Limit, tree_.span(since(begin)),
+                     fmt::format("operations nest more than {} deep", max_height),
+                     "split this into several statements");
+  }
+  subtrees_.push_back({begin, height + 1});
+  return keep(Expr{node, since(begin)});
+}
+
 const Expr* Parser::name() {
   const std::string_view text = expect_name();
   Expr* expr = keep(Expr{Name{text}, range_of(text)});

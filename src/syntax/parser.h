@@ -36,6 +36,11 @@ class Parser {
     int slots = 0;
     Loop* loop = nullptr;
   };
+  /// An expression that is not yet part of another.
+  struct Subtree {
+    uint32_t begin;
+    int height;
+  };
   /// Counts one level of nesting while it lives.
   class Nested {
    public:
@@ -77,7 +82,7 @@ class Parser {
     return {kept, items.size()};
   }
   std::string_view keep_text(std::string_view text);
-  const Expr* make(Expr::Node node, uint32_t begin) { return keep(Expr{node, since(begin)}); }
+  const Expr* make(const Expr::Node& node, uint32_t begin);
 
   // Scopes: parser.cpp.
   const Expr* name();
@@ -144,6 +149,7 @@ class Parser {
   int depth_ = 0;
   std::vector<Scope> scopes_{1};  // The first is the module's.
   std::vector<Use> uses_;
+  std::vector<Subtree> subtrees_;
   StmtList matches_;
   int class_depth_ = 0;
 };

@@ -16,10 +16,12 @@ Block Parser::module() {
     } catch (const Diagnostic& fault) {
       if (faults_ == nullptr || fault.code() == ErrorCode::Limit) throw;
       faults_->push_back(fault);
+      if (ends_the_search(*faults_)) break;
       recover(first_token);
     }
     matches_.clear();
     uses_.clear();
+    subtrees_.clear();
     tree_.slots = std::max(tree_.slots, std::exchange(scopes_[0].slots, 0));
   }
   return keep_all(body);
