@@ -43,6 +43,10 @@ constexpr std::pair<std::string_view, std::string_view> layer_names[] = {
     {"attn_norm", "input_layernorm"}, {"ffn_norm", "post_attention_layernorm"}};
 // clang-format on
 
+// A damaged count or length would otherwise have gigabytes of weights read as the header.
+constexpr uint64_t max_count = 1 << 20;
+constexpr uint64_t max_name_bytes = 65535;  // The format's own limit for a key.
+
 constexpr uint32_t string_type = 8;
 constexpr uint32_t array_type = 9;
 /// By the code of a metadata value's type.
@@ -71,11 +75,25 @@ class Cursor {
   }
   std::string_view string() { return bytes(integer(8)); }
 
+  std::string name() {
+    const std::string_view text = string();
+    if (text.size() > max_name_bytes)
+      refuse(file_.path(),
+             fmt::format("a name in it has {} bytes, and the limit is {}", text.size(), max_name_bytes));
+    return std::string(text);
+  }
+  uint64_t count(std::string_view what) {
+    const uint64_t given = integer(8);
+    if (given > max_count)
+      refuse(file_.path(), fmt::format("it has {} {}, and the limit is {}", given, what, max_count));
+    return given;
+  }
+
   void read_key(Keys& keys) {
-    const std::string key(string());
+    const std::string key = name();
     const uint64_t type = value_type();
     if (key == "general.architecture" && type == string_type) {
-      keys.architecture = string();
+      keys.architecture = name();
     } else if (value_sizes[type] != 0) {
       keys.numbers[key] = integer(value_sizes[type]);
     } else {
@@ -119,7 +137,7 @@ struct Entry {
 };
 
 Entry read_entry(const InputFile& file, Cursor& cursor) {
-  Entry entry{.name = std::string(cursor.string())};
+  Entry entry{.name = cursor.name()};
   const std::string what = "tensor " + quote(entry.name);
   const auto written = [&](Json::error_handler_t bad_bytes) {
     return Json(entry.name).dump(-1, ' ', false, bad_bytes);
@@ -127,7 +145,8 @@ Entry read_entry(const InputFile& file, Cursor& cursor) {
   if (written(Json::error_handler_t::ignore) != written(Json::error_handler_t::replace))
     refuse(file.path(), fmt::format("the name of {} is not UTF-8", what));
   const uint64_t rank = cursor.integer(4);
-  if (rank > Tensor::max_rank) refuse(file.path(), fmt::format("{} has {} axes", what, rank));
+  if (rank > Tensor::max_rank)
+    refuse(file.path(), fmt::format("{} has {} axes, and the limit is {}", what, rank, Tensor::max_rank));
   for (uint64_t i = 0; i < rank; i++)
     entry.shape.insert(entry.shape.begin(), static_cast<int64_t>(cursor.integer(8)));
   file.bit_count(entry.shape, 256, what);
@@ -175,9 +194,9 @@ void read_shard(Source& source, size_t index, Keys& keys) {
   if (const uint64_t version = cursor.integer(4); version != 2 && version != 3)
     refuse(file.path(),
            fmt::format("it has version {} of GGUF, and nybble reads 2 and 3, little-endian", version));
-  const uint64_t tensor_count = cursor.integer(8);
+  const uint64_t tensor_count = cursor.count("tensors");
   keys.numbers.erase("general.alignment");
-  for (uint64_t count = cursor.integer(8); count > 0; count--) cursor.read_key(keys);
+  for (uint64_t count = cursor.count("keys"); count > 0; count--) cursor.read_key(keys);
   std::vector<Entry> entries;
   while (entries.size() < tensor_count) entries.push_back(read_entry(file, cursor));
   const uint64_t alignment = keys.number("general.alignment", 32);

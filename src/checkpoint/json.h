@@ -13,9 +13,14 @@ using Json = nlohmann::ordered_json;
 /// For an object with a key for each tensor.
 using LargeJson = nlohmann::json;
 
-/// An object. Python's bare `NaN` and `Infinity` are read too, and `file_text` writes them back.
+/// Safetensors' own limit for its header.
+constexpr size_t max_json_bytes = 100'000'000;
+
+/// An object. Python's bare `NaN` and `Infinity` are read too, and `file_text` writes them back. `subject` is
+/// what errors call the text.
 template <class Object>
-Object parse_object(std::string_view text, const std::filesystem::path& path);
+Object parse_object(std::string_view text, const std::filesystem::path& path,
+                    std::string_view subject = "it");
 template <class Object>
 Object read_object(const std::filesystem::path& path);
 template <class Object>

@@ -18,6 +18,7 @@ using checkpoint::refuse;
 
 constexpr std::string_view magic = "\x93NUMPY";
 constexpr size_t data_alignment = 64;
+constexpr uint64_t max_header_size = 1 << 20;  // NumPy's own reader stops at 10,000.
 
 struct Header {
   std::string_view descriptor;
@@ -177,6 +178,9 @@ Tensor read_npy(const std::filesystem::path& path, std::optional<DType> opaque_d
   const size_t length_size = version == 1 ? 2 : 4;
   const size_t header_start = length_start + length_size;
   const uint64_t header_size = file.integer(length_start, length_size, "the header's length");
+  if (header_size > max_header_size)
+    refuse(path,
+           fmt::format("its header would take {} bytes, and the limit is {}", header_size, max_header_size));
   Header header = HeaderParser(file, file.text(header_start, header_size, "the header")).parse();
 
   const DType dtype = dtype_of(file, header.descriptor, opaque_dtype);

@@ -5,20 +5,17 @@
 
 #include <algorithm>
 #include <array>
-#include <nlohmann/json.hpp>
 #include <numeric>
 #include <tuple>
 #include <utility>
 
+#include "checkpoint/json.h"
 #include "nybble/checkpoint.h"
 
 namespace nybble::checkpoint {
 namespace {
 
-using Json = nlohmann::json;
-
 constexpr size_t length_size = 8;
-constexpr uint64_t max_header_size = 100'000'000;  // The format's own limit.
 constexpr std::string_view metadata_key = "__metadata__";
 
 constexpr auto dtype_spellings = std::to_array<std::string_view>(
@@ -38,9 +35,9 @@ struct Entry {
   int64_t end;
 };
 
-std::vector<int64_t> sizes_at(const InputFile& file, const Json& entry, const char* key,
+std::vector<int64_t> sizes_at(const InputFile& file, const LargeJson& entry, const char* key,
                               std::string_view what) {
-  const auto is_size = [](const Json& item) {
+  const auto is_size = [](const LargeJson& item) {
     return item.is_number_unsigned() && std::in_range<int64_t>(item.get<uint64_t>());
   };
   const auto list = entry.find(key);
@@ -50,7 +47,7 @@ std::vector<int64_t> sizes_at(const InputFile& file, const Json& entry, const ch
   return list->get<std::vector<int64_t>>();
 }
 
-Entry parse_entry(const InputFile& file, const std::string& name, const Json& entry) {
+Entry parse_entry(const InputFile& file, const std::string& name, const LargeJson& entry) {
   const std::string what = describe(name);
   const auto dtype_field = entry.find("dtype");
   if (dtype_field == entry.end() || !dtype_field->is_string())
@@ -74,15 +71,9 @@ Entry parse_entry(const InputFile& file, const std::string& name, const Json& en
 }
 
 std::vector<Entry> parse_header(const InputFile& file, std::string_view text, Metadata& metadata) {
-  Json header;
-  try {
-    header = Json::parse(text);
-  } catch (const Json::exception& error) {
-    refuse(file.path(), fmt::format("the header is not JSON: {}", error.what()));
-  }
-  if (!header.is_object()) refuse(file.path(), "the header is not a JSON object");
+  const auto header = parse_object<LargeJson>(text, file.path(), "the header");
   std::vector<Entry> entries;
-  for (const auto& [name, entry] : header.get_ref<const Json::object_t&>()) {
+  for (const auto& [name, entry] : header.get_ref<const LargeJson::object_t&>()) {
     if (name != metadata_key) {
       entries.push_back(parse_entry(file, name, entry));
     } else if (entry.is_object()) {
@@ -121,10 +112,10 @@ Safetensors view_safetensors(const InputFile& file) {
   const uint64_t header_size = file.integer(0, length_size, "the header's length");
   if (file.text(0, length_size, "the header's length") == "version ")
     refuse(path, "it is not a safetensors file, but a Git LFS pointer to one; run `git lfs pull`");
-  if (header_size > max_header_size) {
+  if (header_size > max_json_bytes) {
     refuse(path,
            fmt::format("it is not a safetensors file: its header would take {} bytes, and the limit is {}",
-                       header_size, max_header_size));
+                       header_size, max_json_bytes));
   }
   const uint64_t data_start = length_size + header_size;
   Safetensors contents;
@@ -157,7 +148,7 @@ std::vector<int64_t> start_safetensors(OutputFile& file, std::span<const Slot> s
     return std::pair(-slots[i].dtype.bytes(), std::string_view(slots[i].name));
   });
 
-  Json header = Json::object();
+  LargeJson header = LargeJson::object();
   if (!metadata.empty()) header[std::string(metadata_key)] = metadata;
   std::vector<int64_t> offsets(slots.size());
   int64_t end = 0;
@@ -177,7 +168,7 @@ std::vector<int64_t> start_safetensors(OutputFile& file, std::span<const Slot> s
     offsets[i] = std::exchange(end, end + slots[i].bits() / 8);
     header[name] = {{"dtype", *spelling_of(dtype)}, {"shape", shape}, {"data_offsets", {offsets[i], end}}};
   }
-  std::string text = header.dump(-1, ' ', false, Json::error_handler_t::replace);
+  std::string text = header.dump(-1, ' ', false, LargeJson::error_handler_t::replace);
   text.append(-text.size() % length_size, ' ');
   text.insert(0, little_endian(text.size(), length_size));
   file.write(bytes_of(text));

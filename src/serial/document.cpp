@@ -13,6 +13,8 @@ namespace {
 
 std::string nesting_limit() { return fmt::format("the nesting is past the limit of {} levels", max_nesting); }
 
+std::string values_limit() { return fmt::format("the document is past the limit of {} values", max_values); }
+
 std::string path_text(const Document& document, std::span<const Step> path) {
   constexpr size_t kept_at_each_end = 8;
   std::string text;
@@ -120,7 +122,10 @@ void Document::fail(Position position, std::span<const Step> path, std::string_v
   throw LocatedError(fmt::format("{}: {}", place(position, path), cause));
 }
 
-void Document::validate() const { Validator(*this).measure(0); }
+void Document::validate() const {
+  if (nodes.size() > max_values) fail({}, {}, values_limit());
+  Validator(*this).measure(0);
+}
 
 bool DocumentBuilder::wants_key() const {
   return !open_.empty() && document_.nodes[open_.back()].kind == Kind::Map && !has_key_;
@@ -134,6 +139,7 @@ void DocumentBuilder::key(std::string text, Position position) {
 void DocumentBuilder::attach(NodeId node, Position position) {
   if (wants_key()) fail(position, "a key must be a plain scalar");
   if (open_.empty()) return;
+  if (++count_ >= max_values) fail(position, values_limit());
   std::vector<Entry>& entries = document_.nodes[open_.back()].entries;
   if (!has_key_) entries.push_back({.position = position});
   entries.back().value = node;

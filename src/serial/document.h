@@ -15,6 +15,9 @@ namespace nybble::serial {
 
 using NodeId = uint32_t;
 
+constexpr size_t max_text_bytes = size_t{1} << 30;
+constexpr size_t max_values = size_t{1} << 23;
+
 /// Counted from 1. A node that is being written has none.
 struct Position {
   uint32_t line = 0;
@@ -81,6 +84,7 @@ class DocumentBuilder {
   Document& document_;
   std::vector<NodeId> open_;
   bool has_key_ = false;
+  size_t count_ = 0;  // Of values and aliases.
 };
 
 /// What YAML's core schema makes of a scalar without quotes.

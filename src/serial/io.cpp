@@ -2,10 +2,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <fstream>
 #include <ranges>
-#include <sstream>
 #include <system_error>
 
 #include "checkpoint/file.h"
@@ -20,6 +20,11 @@ std::string_view name_of(Kind kind) {
   constexpr std::string_view names[] = {"null",     "true or false", "an integer", "a number",
                                         "a string", "a sequence",    "a map"};
   return names[static_cast<size_t>(kind)];
+}
+
+void check_length(const std::string& name, size_t bytes) {
+  if (bytes > max_text_bytes)
+    checkpoint::refuse(name, fmt::format("it is longer than the limit of {} GiB", max_text_bytes >> 30));
 }
 
 }  // namespace
@@ -45,6 +50,7 @@ void Io::State::write_scalar(Kind kind, std::string text) {
 }
 
 void Io::read(std::string_view text, const Options& options, Callback<Io&> root) {
+  check_length(options.name, text.size());
   State state{.document = {options}};
   (options.syntax == Syntax::Json ? parse_json : parse_yaml)(text, state.document);
   state.document.validate();
@@ -56,7 +62,9 @@ std::string Io::write(const Options& options, Callback<Io&> root) {
   state.document.nodes.emplace_back();
   Io(state, true).run(root);
   state.document.validate();  // What is written can be read.
-  return (options.syntax == Syntax::Json ? emit_json : emit_yaml)(state.document);
+  std::string text = (options.syntax == Syntax::Json ? emit_json : emit_yaml)(state.document);
+  check_length(options.name, text.size());
+  return text;
 }
 
 void Io::run(Callback<Io&> root) {
@@ -197,9 +205,15 @@ std::string read_text(const std::string& path) {
   std::ifstream stream(path, std::ios::binary);
   if (stream.peek(); stream.fail())
     checkpoint::refuse(path, "cannot read it: " + std::generic_category().message(errno));
-  std::ostringstream text;
-  text << stream.rdbuf();
-  return std::move(text).str();
+  std::error_code has_no_size;  // As with a pipe.
+  if (const uintmax_t size = std::filesystem::file_size(path, has_no_size); !has_no_size)
+    check_length(path, size);
+  std::string text;
+  for (std::array<char, 1 << 14> piece{}; stream.read(piece.data(), piece.size()).gcount() > 0;) {
+    check_length(path, text.size() + stream.gcount());
+    text.append(piece.data(), stream.gcount());
+  }
+  return text;
 }
 
 void write_text(const std::string& path, std::string_view text) {
