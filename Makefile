@@ -4,12 +4,14 @@
 PYTHON ?= python3
 # Options for `make bench`, such as BENCH="--rows softmax --peers torch".
 BENCH ?=
+# Options for `make fuzz`, such as FUZZ="--targets source --seconds 600".
+FUZZ ?=
 
 BUILD_PACKAGES := ca-certificates ccache clang-22 cmake g++ g++-aarch64-linux-gnu libcli11-dev \
 	libffi-dev libfmt-dev libgtest-dev libyaml-dev \
 	libzstd-dev lld-22 llvm-22-dev ninja-build nlohmann-json3-dev python3-dev python3-venv zlib1g-dev
 LINT_PACKAGES := clang-format-22 clang-tidy-22
-TEST_PACKAGES := qemu-user
+TEST_PACKAGES := libclang-rt-22-dev qemu-user
 BENCH_PACKAGES := libjemalloc2
 
 INSTALL_DEBIAN := sh tools/install_debian_packages.sh
@@ -18,7 +20,7 @@ BIN := .venv/bin
 NUMERICAL_TESTS := casts language library maths nn order products quantize
 FIND_CPP := find bench include python src tests -name '*.cpp'
 
-.PHONY: demo test sweep bench gpu gpu-present lint build system
+.PHONY: demo test sweep fuzz bench gpu gpu-present lint build system
 .NOTPARALLEL:
 
 demo: build
@@ -34,6 +36,11 @@ test: build .venv/installed-test
 sweep: build
 	$(BIN)/python tests/python/sweep_kernels.py 0 100000
 	$(BIN)/python tests/python/sweep_casts.py
+
+fuzz: build .venv/installed-test
+	@$(INSTALL_DEBIAN) $(TEST_PACKAGES)
+	cmake --build --preset default --target fuzz_guided
+	PYTHONPATH=tests/python $(BIN)/python tests/fuzz/campaign.py $(FUZZ)
 
 bench: build .venv/installed-bench .venv/installed-ggml
 	@$(INSTALL_DEBIAN) $(BENCH_PACKAGES)
