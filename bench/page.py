@@ -4,7 +4,7 @@ import argparse
 import statistics
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -17,7 +17,7 @@ from bench.workloads import WORKLOADS
 
 # The background is transparent, and each of these has a contrast of about 4 with both white and black.
 INK, BLUE, ORANGE = "#767d86", "#2f81f7", "#d2620f"
-STYLE = {
+STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # Text stays text.
     "svg.hashsalt": "nybble",  # The same results give the same file.
     "font.size": 8,

@@ -124,7 +124,7 @@ class LibraryCaller {
     void (*entry)();
     std::vector<void*> pointers, addresses;
     std::vector<ffi_type*> types;
-    ffi_cif interface{};
+    ffi_cif interface;
   };
 
   template <class Function>

@@ -31,7 +31,7 @@ BASES = {**dict.fromkeys(INTERFACES.values(), NUMPY), COMMAND: SCRIPT}
 COLUMNS = [NUMPY, *BASES, SCRIPT]
 # There are over a thousand times to take, so each gets less than in other sections.
 BUDGET_SHARE = 0.05
-PROCESS_RUNS = 2
+ROUNDS = 2
 
 Times = dict[str, float]
 
@@ -56,7 +56,7 @@ def on_files(report: Report, workload: Workload, case: Case) -> Times:
         ]
         for path, array in files[0].items():
             np.save(path, array)
-        for _, (name, program) in itertools.product(range(PROCESS_RUNS), PROCESSES.items()):
+        for _, (name, program) in itertools.product(range(ROUNDS), PROCESSES.items()):
             times[name] = min(times.get(name, np.inf), run_processes(program, workload, files))
             found = tuple(np.load(path, mmap_mode="r").view(like.dtype) for path, like in files[-1].items())
             if fault := judge.find_fault(worker.sample(found), is_peer=False):
@@ -101,7 +101,7 @@ def run(report: Report) -> None:
     workloads = [workload for workload in report.workloads if workload.family == "wide"]
     if not workloads:
         return
-    brief = dataclasses.replace(report.race, budget=BUDGET_SHARE * report.race.budget)
+    brief = dataclasses.replace(report.race, rounds=ROUNDS, budget=BUDGET_SHARE * report.race.budget)
     tables = {}
     with tempfile.TemporaryDirectory() as folder:
         built = with_nybble_built.build([workload.name for workload in workloads], Path(folder))

@@ -167,9 +167,23 @@ INPUTS: dict[str, Callable[[int], tuple[Array, ...]]] = {
 }
 
 
+# Every library must give the same bits in these, which move or choose values.
+EXACT = [
+    "greedy_token",
+    "kv_append",
+    "tile_scales",
+    "embedding",
+    "codebook",
+    "max_pool",
+    "merge_heads",
+    "sliced_relu6",
+]
+
+
 def row(name: str) -> Workload:
     # A last-place difference moves a few elements to the next narrow value, and NumPy sums columns in order.
-    return Workload(name, lambda case: INPUTS[name](case.shape[0]), NUMPY[name], 2e-3, GOALS, "wide")
+    tolerance = 0 if name in EXACT else 2e-3
+    return Workload(name, lambda case: INPUTS[name](case.shape[0]), NUMPY[name], tolerance, GOALS, "wide")
 
 
 ROWS = [row(name) for name in INPUTS]
