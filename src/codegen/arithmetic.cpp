@@ -13,13 +13,26 @@ namespace intrinsic = llvm::Intrinsic;
 
 Value* like(Value* value, int64_t number) { return llvm::ConstantInt::getSigned(value->getType(), number); }
 
+/// Processors divide no vectors of integers, but floats twice as wide give the same whole part.
+Value* truncated_quotient(const Registers& registers, bool is_signed, Value* a, Value* b) {
+  llvm::IRBuilder<>& ir = registers.ir;
+  const unsigned bits = a->getType()->getScalarSizeInBits();
+  if (bits > 32 || Registers::lanes_of(a) == 1 || llvm::isa<llvm::Constant>(b) || registers.target.is_gpu())
+    return is_signed ? ir.CreateSDiv(a, b) : ir.CreateUDiv(a, b);
+  llvm::Type* real = a->getType()->getWithNewType(bits == 32 ? ir.getDoubleTy() : ir.getFloatTy());
+  if (is_signed)
+    return ir.CreateFPToSI(ir.CreateFDiv(ir.CreateSIToFP(a, real), ir.CreateSIToFP(b, real)), a->getType());
+  return ir.CreateFPToUI(ir.CreateFDiv(ir.CreateUIToFP(a, real), ir.CreateUIToFP(b, real)), a->getType());
+}
+
 /// Python's. Neither a zero divisor nor the least integer over -1 may reach the instruction, which traps.
-Value* divide(llvm::IRBuilder<>& ir, bool wants_remainder, bool is_signed, Value* a, Value* b) {
+Value* divide(const Registers& registers, bool wants_remainder, bool is_signed, Value* a, Value* b) {
+  llvm::IRBuilder<>& ir = registers.ir;
   Value* zero = like(a, 0);
   Value* is_zero = ir.CreateICmpEQ(b, zero);
   Value* negates = is_signed ? ir.CreateICmpEQ(b, like(b, -1)) : is_zero;
   Value* divisor = ir.CreateSelect(ir.CreateOr(is_zero, negates), like(b, 1), b);
-  Value* quotient = is_signed ? ir.CreateSDiv(a, divisor) : ir.CreateUDiv(a, divisor);
+  Value* quotient = truncated_quotient(registers, is_signed, a, divisor);
   Value* remainder = ir.CreateSub(a, ir.CreateMul(quotient, divisor));
   if (is_signed) {
     Value* overshot =
@@ -120,8 +133,8 @@ Value* emit_primitive(const Registers& registers, Primitive primitive, DType dty
     case Mul: return is_float ? ir.CreateFMul(a, b) : ir.CreateMul(a, b);
     case Div: return ir.CreateFDiv(a, b);
     case FloorDiv:
-    case Mod: return divide(ir, primitive == Mod, is_signed, a, b);
-    case Fmod: return ir.CreateFRem(a, b);
+    case Mod: return divide(registers, primitive == Mod, is_signed, a, b);
+    case Fmod: throw InternalError("a remainder of floats reached code generation");
     case Neg: return is_float ? ir.CreateFNeg(a) : ir.CreateNeg(a);
     case Abs:
       return is_float ? unary(intrinsic::fabs) : is_signed ? binary(intrinsic::abs, ir.getFalse()) : a;

@@ -2,6 +2,8 @@
 
 #include "passes/lane_pattern.h"
 #include "passes/passes.h"
+#include "passes/plan/limits.h"
+#include "passes/plan/loop_order.h"
 
 namespace nybble {
 namespace {
@@ -11,7 +13,6 @@ using plan::Stage;
 
 /// A cache line's worth of rows this long fits a core's own cache.
 constexpr int64_t longest_row = 16384;
-constexpr int64_t shortest_row = 32;
 
 bool reads_across(Planning& planning, const Stage& stage, const plan::Expr& expr) {
   if (expr.kind != plan::Expr::Kind::Load || stage.axes.size() < 2) return false;
@@ -25,7 +26,21 @@ bool reads_across(Planning& planning, const Stage& stage, const plan::Expr& expr
          !is_compact({0, step->constant().value_or(INT32_MAX)}) &&
          (!stage.swept || stage.swept == inner.variable.id()) && std::ranges::all_of(stage.axes, is_used) &&
          std::ranges::none_of(stage.body, is_chosen) && planning.classes.at_most(inner.extent, longest_row) &&
-         planning.classes.exceeds(inner.extent, shortest_row - 1);
+         planning.classes.exceeds(inner.extent, shortest_turned_row - 1);
+}
+
+/// Joins the last loops if that leaves a load across the last two, as from channels last to channels first.
+void join_to_turn(Planning& planning, plan::Kernel& kernel) {
+  Stage stage = kernel.stages[0];
+  while (!stage.swept && !packs(stage) && stage.axes.size() > 2 &&
+         planning.plan.walk_as_one(stage, stage.axes.end()[-2], stage.axes.back())) {
+    join_axes(stage, stage.axes.size() - 2);
+    if (std::ranges::any_of(stage.body,
+                            [&](const plan::Expr& expr) { return reads_across(planning, stage, expr); })) {
+      kernel = plan::kernel_of(std::move(stage));
+      return;
+    }
+  }
 }
 
 /// Makes the load read a copy that lies in the stage's own order, and gives the stage that fills it.
@@ -57,6 +72,7 @@ void copy_transposed(Planning& planning) {
     for (plan::Step& step : block) {
       auto* kernel = std::get_if<plan::Kernel>(&step.action);
       if (kernel != nullptr && !kernel->product && !kernel->stays_apart) {
+        join_to_turn(planning, *kernel);
         Stage& stage = kernel->stages[0];
         for (plan::Expr& expr : stage.body) {
           if (reads_across(planning, stage, expr))

@@ -95,7 +95,8 @@ void place_allocations(Planning& planning);
 /// Spells out the host function and each kernel's loops, addresses and tails.
 tile::Program emit_tiles(const Planning& planning);
 
-/// Replaces every cast with the integer and float arithmetic that its two formats call for.
+/// Replaces every cast with the integer and float arithmetic that its two formats call for, and `fmod` with a
+/// loop.
 void lower_formats(tile::Program& program);
 
 }  // namespace nybble

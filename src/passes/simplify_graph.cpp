@@ -252,6 +252,23 @@ class Simplifier {
                        i64, result);
   }
 
+  /// So does a count.
+  std::optional<Value> count_as_i32(const Node& node, const graph::Reduce& reduce) {
+    const Value result = node.results[0];
+    const Node* source = definition(node.operands[0]);
+    if (dtype(result) != i64 || source == nullptr || !source->is<graph::Cast>()) return std::nullopt;
+    Value parts = source->operands[0];
+    const bool is_flag = dtype(parts).is_bool();
+    if (!is_flag && !greatest_counts_.contains(parts)) return std::nullopt;
+    const Size greatest =
+        (is_flag ? 1 : greatest_counts_.at(parts)) * function_.type(parts).shape[reduce.axis];
+    if (!classes_.at_most(greatest, INT32_MAX)) return std::nullopt;
+    if (is_flag) parts = elementwise(source->operation, {parts}, i32, parts);
+    const Value count = elementwise(reduce, {parts}, i32, result);
+    greatest_counts_[count] = greatest;
+    return elementwise(source->operation, {count}, i64, result);
+  }
+
   std::optional<Value> rewrite(Node& node) {
     if (const std::optional<Value> narrower = compare_as_i32(node)) return narrower;
     const graph::Operation& operation = node.operation;
@@ -275,7 +292,8 @@ class Simplifier {
     if (auto* cast = std::get_if<graph::Cast>(&node.operation))
       cast->fits_bf16 = ignores_low_half(node, *cast);
     if (const auto* reduce = std::get_if<graph::Reduce>(&operation))
-      return reduce_before_widening(node, *reduce);
+      return reduce->combine == Primitive::Add ? count_as_i32(node, *reduce)
+                                               : reduce_before_widening(node, *reduce);
     return std::nullopt;
   }
 
@@ -285,6 +303,7 @@ class Simplifier {
   Span span_;
   std::map<Value, Value> replaced_;
   std::map<Value, Node> definitions_;
+  std::map<Value, Size> greatest_counts_;
   std::map<std::pair<size_t, std::vector<Value>>, std::vector<Value>> known_;
 };
 

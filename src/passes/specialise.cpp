@@ -12,10 +12,13 @@ namespace {
 using graph::Node;
 
 /// `c`, if the size is zero exactly when `c` divides the variable.
-std::optional<int64_t> modulus_of(const Size& size, const Size& variable) {
+std::optional<Size> modulus_of(const Size& size, const Size& variable) {
+  Shape moduli = size.variables();
+  std::erase(moduli, variable);
   for (const Term& term : size.terms()) {
-    const int64_t modulus = std::abs(term.coefficient);
-    if (modulus < 2) continue;
+    if (std::abs(term.coefficient) > 1) moduli.emplace_back(std::abs(term.coefficient));
+  }
+  for (const Size& modulus : moduli) {
     for (const Size& remainder : {floor_mod(variable, modulus), floor_mod(-variable, modulus),
                                   modulus * ceil_div(variable, modulus) - variable}) {
       if (size == remainder || size == -remainder) return modulus;
@@ -98,12 +101,16 @@ class Specialiser {
     }
   }
 
-  /// So does the depth of a product that is too shallow for a register tile.
+  /// So does the depth of a product that is too shallow for a register tile, and then the length of its rows.
   void fix_short_depth(const Node& node) {
-    if (!node.is<graph::Contract>() || node.operands.size() > 2) return;
-    const Size depth =
-        function_.type(node.operands[0]).shape.back().substitute(in_extents_).substitute(solved_);
-    if (depth.as_variable() && classes_.at_most(depth, longest_unrolled)) fix(depth);
+    const auto fix_if_short = [&](graph::Value value) {
+      const Size extent = function_.type(value).shape.back().substitute(in_extents_).substitute(solved_);
+      if (!classes_.at_most(extent, longest_unrolled)) return false;
+      if (extent.as_variable()) fix(extent);
+      return true;
+    };
+    if (node.is<graph::Contract>() && node.operands.size() == 2 && fix_if_short(node.operands[0]))
+      fix_if_short(node.results[0]);
   }
 
   void fix(const Size& extent) {
@@ -123,9 +130,10 @@ class Specialiser {
     std::ranges::sort(variables, std::greater{}, &Size::id);
     for (const Size& variable : variables) {
       if (const auto modulus = modulus_of(size, variable)) {
-        const Size quotient = Size::variable(fmt::format("({} // {})", variable.to_string(), *modulus));
+        const Size quotient =
+            Size::variable(fmt::format("({} // {})", variable.to_string(), modulus->to_string()));
         plan_.derived_sizes.emplace_back(quotient, floor_div(variable, *modulus));
-        classes_.set_example(quotient, classes_.example(variable).value() / *modulus);
+        classes_.set_example(quotient, classes_.example(floor_div(variable, *modulus)).value_or(0));
         solve(variable, *modulus * quotient);
         return;
       }

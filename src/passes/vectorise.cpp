@@ -18,8 +18,6 @@ using plan::Store;
 
 /// Eight elements of any width fill whole bytes.
 constexpr int fewest_packed_lanes = 8;
-/// A reduction of rows up to this length spends much of its time folding lanes, so rows share that work.
-constexpr int64_t longest_shared_fold = 256;
 
 /// Rows of one vector each are written out if they are this cheap, so that they stay in registers.
 constexpr int most_unrolled_cost = 12;
@@ -136,8 +134,7 @@ class Vectoriser {
       lanes.tail = static_cast<int>(*limit);
       lanes.main = extent == *limit ? lanes.tail : 0;
     }
-    if (stage_.axes.size() > 1 &&
-        (is_short || extent.constant().value_or(INT64_MAX) <= longest_shared_fold)) {
+    if (stage_.axes.size() > 1 && (is_short || planning_.classes.at_most(extent, longest_shared_fold))) {
       int widest = 2;
       for (const Store& store : stage_.stores) widest = std::max(widest, stage_[store.value].dtype.bytes());
       lanes.rows_together = planning_.target.lanes_of(std::min(widest, 4));

@@ -215,3 +215,100 @@ def test_reductions_of_one_tensor_read_it_once(rng, shape, axis):
     assert_as_interpreted(statistics, x, axis)
     loops = statistics.explain(x, axis, stage="plan").split("    for ")[1:]
     assert sum(" x[" in loop for loop in loops) == 1
+
+
+@ny.kernel
+def flattened(x):
+    return x.reshape(-1) * 2, x.T.reshape(-1)
+
+
+@pytest.mark.parametrize("order", [(0, 3, 1, 2), (0, 2, 3, 1), (3, 2, 1, 0)], ids=str)
+def test_flattening_a_permuted_tensor(rng, order):
+    assert_as_interpreted(
+        flattened, at_the_end(rng.standard_normal((2, 7, 33, 35), np.float32)).transpose(order)
+    )
+
+
+def test_channels_last_into_channels_first(rng):
+    x = at_the_end(rng.standard_normal((2, 7, 9, 35), np.float32)).transpose(0, 3, 1, 2)
+    assert_array_equal(ny.abs(x, out=at_the_end(np.zeros(x.shape, np.float32))), abs(x))
+
+
+@ny.kernel
+def scaled_in_groups(x, scales):
+    return x * ny.repeat(scales, x.shape[1] // scales.shape[1], -1)
+
+
+@pytest.mark.parametrize(("length", "groups"), [(96, 3), (10, 5), (7, 7), (0, 2)])
+def test_groups_whose_length_comes_with_the_call(rng, length, groups):
+    x, scales = (at_the_end(rng.standard_normal((3, size), np.float32)) for size in (length, groups))
+    assert_array_equal(scaled_in_groups(x, scales), x * scales.repeat(length // groups, -1))
+    with pytest.raises(ny.Error):
+        scaled_in_groups(np.ones((3, length + groups + 1), np.float32), scales)
+
+
+@ny.kernel
+def against_a_table(x, table):
+    return ny.argmin(ny.abs(x[..., None] - table), -1), ny.sum(x[..., None] > table, -1)
+
+
+@pytest.mark.parametrize("entries", [3, 16, 64, 65])
+def test_every_element_against_a_short_table(rng, entries):
+    x, table = (at_the_end(rng.standard_normal(shape, np.float32)) for shape in [(3, 71), entries])
+    nearest, above = against_a_table(x, table)
+    assert_array_equal(nearest, abs(x[..., None] - table).argmin(-1))
+    assert_array_equal(above, (x[..., None] > table).sum(-1))
+
+
+@pytest.mark.parametrize(
+    "shapes", [((70001,), (70001,)), ((37, 20), (20,)), ((3, 1, 64), (3, 64, 1))], ids=str
+)
+@pytest.mark.parametrize("kinds", [("f32", "f32"), ("bf16", "float4_e2m1fn"), ("i8", "u8")], ids="-".join)
+def test_a_product_that_runs_as_a_sum(rng, kinds, shapes):
+    a, b = (guarded(operand(rng, kind, shape)) for kind, shape in zip(kinds, shapes, strict=True))
+    assert_within_bound(np.asarray(ny.matmul(a, b)), values_of(a), values_of(b))
+    assert "reduce by add" in ny.matmul.explain(a, b, stage="plan")
+
+
+@pytest.mark.parametrize("start", [0, 4, 5], ids=["line", "quarter", "element"])
+def test_a_large_destination_at_any_alignment(start):
+    x, memory = np.arange(1 << 25, dtype=np.int32), np.zeros((1 << 25) + 64, np.int32)
+    first = -memory.ctypes.data % 64 // 4 + start
+    assert_array_equal(ny.abs(x, out=memory[first : first + x.size]), x)
+    assert not memory[:first].any() and not memory[first + x.size :].any()
+
+
+@ny.kernel
+def divided(a, b):
+    return a // b, a % b
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32])
+def test_vectors_of_integers_divide_exactly(rng, dtype):
+    info = np.iinfo(dtype)
+    a, b = (
+        rng.integers(info.min, info.max, 5000, dtype, True) >> rng.integers(0, info.bits, 5000, dtype)
+        for _ in "ab"
+    )
+    a[:3], b[b == 0] = (info.min, info.max, info.max - 1), 1
+    b[:3] = (~dtype(0), info.max - 1, info.max)
+    quotient, remainder = divided(a, b)
+    assert_array_equal(quotient, (a.astype(np.int64) // b).astype(dtype))
+    assert_array_equal(remainder, a.astype(np.int64) % b)
+
+
+@pytest.mark.parametrize(("dtype", "codes"), [(np.float32, np.uint32), (np.float64, np.uint64)])
+def test_remainders_of_floats_of_any_size(rng, dtype, codes):
+    special = [0.0, -0.0, 1, -3, np.inf, np.nan, np.finfo(dtype).max, np.finfo(dtype).smallest_subnormal]
+    values = np.concatenate(
+        [
+            np.array(special, dtype),
+            rng.integers(np.iinfo(codes).max, size=200, dtype=codes).view(dtype),
+            rng.standard_normal(50, dtype),
+        ]
+    )
+    found = ny.compile("def f(a, b): return a % b").f(values[:, None], values)
+    with np.errstate(invalid="ignore"):
+        expected = values[:, None] % values
+    assert_array_equal(found, expected)
+    assert_array_equal(np.signbit(found[found == 0]), np.signbit(expected[found == 0]))

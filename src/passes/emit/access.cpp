@@ -156,11 +156,22 @@ void store_run(Frame& frame, plan::BufferId buffer, const Size& start, Value val
     builder.store(pointer, value, count);
     return;
   }
-  // One test covers both conditions: where the kernel does not stream, no address passes.
-  const Value forbidden = select(streams, builder.index(std::min(bytes, frame.target.vector_bytes) - 1), -1);
-  builder.branch(
-      equal(pointer.as(i64) & forbidden, 0), [&] { builder.effect(tile::Op::Stream, {{pointer, value}}); },
-      [&] { builder.store(pointer, value); });
+  const auto stream_in = [&](int piece, const std::function<void()>& otherwise) {
+    // One test covers both conditions: where the kernel does not stream, no address passes.
+    const Value forbidden =
+        select(streams, builder.index(std::min(piece, frame.target.vector_bytes) - 1), -1);
+    const auto stream = [&] {
+      const int size = value.dtype().bytes();
+      for (int byte = 0; byte < bytes; byte += piece)
+        builder.effect(tile::Op::Stream, {{offset(pointer, byte), value.slice(byte / size, piece / size)}});
+    };
+    builder.branch(equal(pointer.as(i64) & forbidden, 0), stream, otherwise);
+  };
+  const auto plain = [&] { builder.store(pointer, value); };
+  // A destination from malloc is aligned to no more than the narrowest.
+  const bool may_be_loose = frame.plan[buffer].storage == plan::Storage::Given && bytes > narrowest_stream &&
+                            !value.dtype().is_bool();
+  stream_in(bytes, [&] { may_be_loose ? stream_in(narrowest_stream, plain) : plain(); });
 }
 
 /// Joins neighbouring lanes until they fill whole bytes, then closes the gaps.

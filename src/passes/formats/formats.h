@@ -27,6 +27,8 @@ Value encode_by_table(const Request& request, Value source);
 /// What decoding the encoded value would give, still as f32; unset if that is no quicker.
 Value round_in_place(const Request& request, Value source);
 
+Value remainder(Value a, Value b);
+
 /// What an overflow becomes if it does not stop at the largest value.
 uint64_t overflow_code(const Request& request);
 /// Puts the sign of the integer `signs` on a magnitude's code. NaN has one code, and a format may have no -0.

@@ -93,6 +93,8 @@ class CastLowering {
   explicit CastLowering(const Target& target) : target_(target) {}
 
   Value operator()(tile::Builder& builder, const tile::Instruction& instruction) {
+    if (instruction.op == tile::Op::Map && instruction.primitive == Primitive::Fmod)
+      return remainder({&builder, instruction.operands[0]}, {&builder, instruction.operands[1]});
     if (instruction.op != tile::Op::Cast) return {};
     Value source{&builder, instruction.operands[0]};
     const Value random = instruction.operands.size() > 1 ? Value{&builder, instruction.operands[1]} : Value{};

@@ -56,7 +56,6 @@ Programs lower(const graph::Function& function, const ExampleCall& call, const R
   programs.host = emit_tiles(scheduling);
   lower_formats(programs.host);
   lower_formats(programs.device);
-  lower_remainders(programs.device);
   return programs;
 }
 

@@ -13,6 +13,14 @@ constexpr int64_t longest_unrolled = 8;
 constexpr int64_t worth_unrolling = 1 << 14;
 /// Rows up to these lengths reduce in narrower vectors.
 constexpr int64_t short_rows[] = {8, 16};
+/// A reduction of rows up to this length spends much of its time folding lanes, so rows share that work.
+constexpr int64_t longest_shared_fold = 256;
+/// A matrix times a vector up to this long runs as such a reduction.
+constexpr int64_t longest_short_dot = 64;
+/// Of a table that every element of a tensor is compared with.
+constexpr int64_t longest_table = 64;
+/// Shorter rows do not repay transposing in registers.
+constexpr int64_t shortest_turned_row = 32;
 /// A row of f32 this long stays in a core's own cache, with a scratch copy.
 constexpr int64_t cached_row = 1 << 16;
 /// One this long stays in the shared cache, which is still better than memory if all threads have rows.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "passes/plan/limits.h"
+
 namespace nybble {
 namespace {
 
@@ -44,12 +46,7 @@ bool join_for(Stage& stage, const Size& index) {
     const Axis inner = stage.axes[place + 1];
     if (!free_axis(stage, outer.variable) || !free_axis(stage, inner.variable)) continue;
     if (index != outer.variable * inner.extent + inner.variable) continue;
-    const Size extent = outer.extent * inner.extent;
-    const Size joined = Size::index(outer.variable.to_string() + inner.variable.to_string(), extent);
-    stage.axes[place] = {joined, extent};
-    stage.axes.erase(stage.axes.begin() + static_cast<ptrdiff_t>(place) + 1);
-    stage.substitute({{outer.variable.id(), floor_div(joined, inner.extent)},
-                      {inner.variable.id(), floor_mod(joined, inner.extent)}});
+    join_axes(stage, place);
     return true;
   }
   return false;
@@ -103,6 +100,35 @@ Size leading_offset(const plan::Plan& plan, const Stage& stage) {
   return leader;
 }
 
+/// Orders the loops so that the position moves least in the last.
+void follow(const SizeClasses& classes, const Size& position, Stage& stage) {
+  std::vector<std::optional<double>> slowness;
+  for (const Axis& axis : stage.axes) {
+    const double slope = classes.slope(position, axis.variable);
+    slowness.push_back(slope > 0 ? std::optional(-slope) : std::nullopt);
+  }
+  if (packs(stage)) slowness.back().reset();
+  std::vector<Axis> ordered;
+  for (size_t place : partial_order(slowness)) ordered.push_back(stage.axes[place]);
+  stage.axes = std::move(ordered);
+}
+
+/// A new buffer takes the order of the loops, but not within one of its dimensions, as in `x.T.reshape(-1)`.
+/// This is the index of such a dimension, if the last loop jumps through it and a long one does not.
+const Size* scattered_index(Planning& planning, const Stage& stage) {
+  if (stage.axes.empty() || stage.stores.empty() || planning.plan[stage.stores[0].access.buffer].strides)
+    return nullptr;
+  const VariableId last = stage.axes.back().variable.id();
+  for (const Size& index : stage.stores[0].access.index) {
+    const auto walks = [&](const Axis& axis) {
+      return axis.variable.id() != last && index.coefficient_of(axis.variable.id()) == Size(1) &&
+             planning.classes.exceeds(axis.extent, shortest_turned_row - 1);
+    };
+    if (index.mentions(last) && std::ranges::any_of(stage.axes, walks)) return &index;
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 bool packs(const Stage& stage) {
@@ -115,6 +141,17 @@ void rename_rows(Stage& stage, const Substitution& names) {
   for (Axis& axis : stage.axes) axis.variable = axis.variable.substitute(names);
 }
 
+void join_axes(Stage& stage, size_t place) {
+  const Axis outer = stage.axes[place];
+  const Axis inner = stage.axes[place + 1];
+  const Size extent = outer.extent * inner.extent;
+  const Size joined = Size::index(outer.variable.to_string() + inner.variable.to_string(), extent);
+  stage.axes[place] = {joined, extent};
+  stage.axes.erase(stage.axes.begin() + static_cast<ptrdiff_t>(place) + 1);
+  stage.substitute({{outer.variable.id(), floor_div(joined, inner.extent)},
+                    {inner.variable.id(), floor_mod(joined, inner.extent)}});
+}
+
 void align_axes(const plan::Plan& plan, Stage& stage) {
   // Two producers can want opposite things, so this need not settle.
   constexpr int most_changes = 4;
@@ -124,15 +161,13 @@ void align_axes(const plan::Plan& plan, Stage& stage) {
 
 void order_loops(Planning& planning, Stage& stage) {
   const Size leader = leading_offset(planning.plan, stage);
-  std::vector<std::optional<double>> slowness;
-  for (const Axis& axis : stage.axes) {
-    const double slope = planning.classes.slope(leader, axis.variable);
-    slowness.push_back(slope > 0 ? std::optional(-slope) : std::nullopt);
-  }
-  if (packs(stage)) slowness.back().reset();
-  std::vector<Axis> ordered;
-  for (size_t place : partial_order(slowness)) ordered.push_back(stage.axes[place]);
-  stage.axes = std::move(ordered);
+  follow(planning.classes, leader, stage);
+  if (const Size* index = scattered_index(planning, stage)) follow(planning.classes, *index, stage);
+  // Vectors run along the tensor, not along a short table that each of its elements meets.
+  if (stage.axes.size() > 1 && stage.axes.back().variable.id() == stage.swept &&
+      !leader.mentions(*stage.swept) && leader.mentions(stage.axes.end()[-2].variable.id()) &&
+      planning.classes.at_most(stage.axes.back().extent, longest_table))
+    std::swap(stage.axes.back(), stage.axes.end()[-2]);
 
   for (const plan::Store& store : stage.stores) {
     plan::Buffer& buffer = planning.plan[store.access.buffer];

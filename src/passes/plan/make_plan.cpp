@@ -17,6 +17,7 @@ using graph::Node;
 using graph::Value;
 using plan::BufferId;
 
+using plan::ExprId;
 using plan::Storage;
 using plan::Store;
 
@@ -279,15 +280,39 @@ class PlanMaker {
     add_stage(std::move(stage));
   }
 
+  bool add_shallow_product(BufferId buffer, const Node& node) {
+    const int64_t depth = values_.shape(node.operands[0]).back().constant().value_or(INT64_MAX);
+    if (depth > longest_unrolled) return false;
+    StageBuilder stage(planning_, values_);
+    const Shape index = stage.add_axes(values_.shape(node.results[0]));
+    ExprId total = stage.constant(0, values_.dtype(node.results[0]));
+    for (int64_t step = 0; step < depth; ++step) total = stage.product_term(node, index, step, total);
+    stage.store({Store::Kind::Each, {buffer, index}, total});
+    add_stage(std::move(stage));
+    return true;
+  }
+
+  /// A reduction shares one long sum among threads, and the folding of many short ones among lanes.
+  bool add_product_as_sum(BufferId buffer, const Node& node) {
+    const Shape& shape = values_.shape(node.results[0]);
+    const Size depth = values_.shape(node.operands[0]).back();
+    const ptrdiff_t vectors = std::count(shape.end() - 2, shape.end(), 1);
+    if (vectors == 0 || (vectors == 1 && !planning_.classes.at_most(depth, longest_short_dot))) return false;
+    StageBuilder stage(planning_, values_);
+    const Shape index = stage.add_axes(shape);
+    const Size step = stage.add_axis(depth, true);
+    stage.sweep(step);
+    const ExprId term = stage.product_term(node, index, step, std::nullopt);
+    if (vectors == 1 && !StageBuilder(stage).runs_along(step)) return false;
+    stage.store({Store::Kind::Reduce, {buffer, index}, term, Primitive::Add});
+    add_stage(std::move(stage));
+    return true;
+  }
+
   void add_product(BufferId buffer, const Node& node, const graph::Contract& contract) {
     const Shape& shape = values_.shape(node.results[0]);
-    const int64_t depth = values_.shape(node.operands[0]).back().constant().value_or(INT64_MAX);
-    if (depth <= longest_unrolled && node.operands.size() == 2) {
-      StageBuilder stage(planning_, values_);
-      const Shape index = stage.add_axes(shape);
-      stage.store({Store::Kind::Each, {buffer, index}, stage.short_product(node, depth, index)});
-      return add_stage(std::move(stage));
-    }
+    if (node.operands.size() == 2 && (add_shallow_product(buffer, node) || add_product_as_sum(buffer, node)))
+      return;
     const size_t batch_rank = shape.size() - 2;
     plan::Product product{.sums = row_major(add_temporary(node.results[0]))};
     auto scales = node.operands.begin() + 2;

@@ -213,21 +213,24 @@ ExprId StageBuilder::short_reduction(graph::Value operand, const graph::Reduce& 
   return reduce.combine == Primitive::Add ? map(reduce.combine, {lanes[0], identity}) : lanes[0];
 }
 
-ExprId StageBuilder::short_product(const graph::Node& node, int64_t depth, const Shape& index) {
+ExprId StageBuilder::product_term(const graph::Node& node, const Shape& index, const Size& step,
+                                  std::optional<ExprId> total) {
   const DType dtype = values_.dtype(node.results[0]);
-  ExprId total = constant(0, dtype);
-  for (int64_t step = 0; step < depth; ++step) {
-    const auto factor = [&](size_t side) {
-      Shape source(index.begin(), index.end() - 2);
-      source.insert(source.end(), {index[source.size() + side], step});
-      const ExprId value = element(node.operands[side], source);
-      return stage_[value].dtype == dtype ? value : cast(value, dtype);
-    };
-    total = dtype.is_float() && planning_.target.fuses
-                ? map(Primitive::Fma, {factor(0), factor(1), total})
-                : map(Primitive::Add, {map(Primitive::Mul, {factor(0), factor(1)}), total});
-  }
-  return total;
+  const auto factor = [&](size_t side) {
+    Shape source(index.begin(), index.end() - 2);
+    source.insert(source.end(), {index[source.size() + side], step});
+    const ExprId value = element(node.operands[side], source);
+    return stage_[value].dtype == dtype ? value : cast(value, dtype);
+  };
+  if (total && dtype.is_float() && planning_.target.fuses)
+    return map(Primitive::Fma, {factor(0), factor(1), *total});
+  const ExprId term = map(Primitive::Mul, {factor(0), factor(1)});
+  return total ? map(Primitive::Add, {term, *total}) : term;
+}
+
+bool StageBuilder::runs_along(const Size& axis) && {
+  order_loops(planning_, stage_);
+  return stage_.axes.back().variable == axis;
 }
 
 ExprId StageBuilder::packed_byte(graph::Value codes, const Shape& index) {
@@ -247,8 +250,7 @@ bool StageBuilder::packs_across(graph::Value codes) && {
   const int bits = values_.dtype(codes).bits();
   if (8 % bits != 0 || stage_.axes.size() < 2 || index.back() == 0) return false;
   element(codes, index);
-  order_loops(planning_, stage_);
-  return stage_.axes.back().variable != index.back() &&
+  return !StageBuilder(*this).runs_along(index.back()) &&
          planning_.classes.holds(SizeFact::equal(floor_mod(values_.shape(codes).back(), 8 / bits), 0));
 }
 

@@ -43,12 +43,17 @@ class StageBuilder {
   /// One element of the result, with every term written out.
   plan::ExprId short_reduction(graph::Value operand, const graph::Reduce& reduce, int64_t length,
                                const Shape& index);
-  plan::ExprId short_product(const graph::Node& node, int64_t depth, const Shape& index);
+  /// One step of a contraction's depth, plus the total if there is one.
+  plan::ExprId product_term(const graph::Node& node, const Shape& index, const Size& step,
+                            std::optional<plan::ExprId> total);
   void store(plan::Store store) { stage_.stores.push_back(std::move(store)); }
 
   /// Whether the last axis of these codes is not their fastest in memory, and fills whole bytes. Each byte is
   /// then computed as any element is, so that vectors can run along another axis.
   bool packs_across(graph::Value codes) &&;
+
+  /// Whether the loads so far would make this the last loop.
+  bool runs_along(const Size& axis) &&;
 
   /// Orders the loops by the layouts that are known, and lays out the new buffers to match.
   plan::Stage finish() &&;

@@ -10,7 +10,4 @@ namespace nybble::gpu {
 tile::Value emit_launch(const Scheduling& scheduling, emit::Frame& host, const plan::Kernel& kernel,
                         tile::Program& device);
 
-/// Replaces `Fmod`, for which a GPU has no exact instruction, with loops.
-void lower_remainders(tile::Program& device);
-
 }  // namespace nybble::gpu
