@@ -149,11 +149,11 @@ class ProductScheduler {
       std::swap(streamed_, held_);
       if (choose_strips()) return;
     }
-    for (int attempt = 0; attempt < 2; ++attempt) {
-      if (const auto lines =
-              is_across(streamed_) ? std::nullopt : classes.exactly(held_.lines().extent, most_dots)) {
+    // Dots in two panels still beat a register tile that is half empty.
+    for (const int lines : {most_dots, most_dots, 2 * most_dots, 2 * most_dots}) {
+      if (!is_across(streamed_) && has_at_most(held_, lines)) {
         product_.method = Product::Method::Dots;
-        product_.held_tile = *lines;
+        product_.held_tile = classes.exactly(held_.lines().extent, most_dots).value_or(most_dots);
         return;
       }
       std::swap(streamed_, held_);

@@ -312,3 +312,12 @@ def test_remainders_of_floats_of_any_size(rng, dtype, codes):
         expected = values[:, None] % values
     assert_array_equal(found, expected)
     assert_array_equal(np.signbit(found[found == 0]), np.signbit(expected[found == 0]))
+
+
+@pytest.mark.parametrize("size", [(1, 3, 16500), (2, 71, 4224), (4, 1, 2049), (7, 69, 8300)], ids=str)
+@pytest.mark.parametrize("pair", [("f32", "mxfp4"), ("mxint8", "mxfp4"), ("f64", "bf16")], ids="-".join)
+def test_dots_over_several_slices_of_the_depth(rng, pair, size):
+    m, n, k = size
+    x, w = guarded(operand(rng, pair[0], (m, k))), guarded(operand(rng, pair[1], (n, k)))
+    assert_within_bound(ny.linear(x, w), values_of(x), values_of(w).T)
+    assert "by dots" in ny.linear.explain(x, w, stage="plan")

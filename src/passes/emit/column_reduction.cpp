@@ -83,8 +83,9 @@ class ColumnReduction {
       const Value bits =
           min(length.like(64) - apply(Primitive::CountLeadingZeros, max(length, 1) - 1), lane_bits);
       reduce_leaves((length + reduction_chunk - 1) / reduction_chunk << bits, [&](Value leaf) {
-        Value reversed = builder_.index(0);
-        for (int bit = 0; bit < lane_bits; ++bit) reversed = (reversed << 1) | ((leaf >> bit) & 1);
+        static_assert(lane_bits == 5);
+        const Value reversed_nibbles = builder_.constant({i64}, 0xf7b3d591e6a2c480);
+        const Value reversed = ((leaf & 1) << 4) | ((reversed_nibbles >> ((leaf & 30) << 1)) & 15);
         const Value start = (leaf >> bits) * reduction_chunk;
         const Value first = start + (reversed >> (bits.like(lane_bits) - bits));
         const Value end = min(length, start + reduction_chunk);

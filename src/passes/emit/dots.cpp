@@ -1,5 +1,7 @@
 // A product with a few held lines. Each streamed line is decoded in registers, once, and meets them all.
 //
+// The depth goes in slices whose held words fit the first cache, and a few streamed lines meet each in turn.
+//
 // A sum does not care in what order its terms come. So packed nibbles are decoded in whatever order is
 // quickest, and the held lines, which are small, are laid out in that order instead.
 #include <algorithm>
@@ -18,6 +20,9 @@ using Order = std::vector<int64_t>;
 
 /// How far ahead of the arithmetic the streamed factor is asked for, in bytes.
 constexpr int64_t prefetch_bytes = 2048;
+/// Of the held words of one slice, and how many streamed lines meet them before the next slice is loaded.
+constexpr int64_t slice_bytes = 32768;
+constexpr int64_t lines_in_turn = 32;
 /// Independent sums for each held line hide the latency of adding.
 constexpr int most_chains = 4;
 
@@ -51,17 +56,26 @@ class Dots {
     // Streamed lines that go together are far apart, so that each continues a stream of its own.
     const Value length = task_.size(task_.kernel.tiling.value().length);
     const Value gap = (length + product_.register_lines - 1) / product_.register_lines;
-    builder_.loop(builder_.index(0), gap, 1, [&](Value line) {
-      std::vector<Value> lines;
-      for (int stream = 0; stream < product_.register_lines; ++stream) {
-        lines.push_back(min(line + gap * stream, length - 1));
-        if (streamed_.scales) decode_scales(first + lines.back(), stream);
-      }
-      multiply(first, lines);
+    builder_.loop(builder_.index(0), gap, lines_in_turn, [&](Value group) {
+      for_each_slice([&](const Slice& slice) {
+        builder_.loop(group, min(gap, group + lines_in_turn), 1, [&](Value line) {
+          std::vector<Value> lines;
+          for (int stream = 0; stream < product_.register_lines; ++stream) {
+            lines.push_back(line + gap * stream);
+            if (streamed_.scales) decode_scales(source_of(lines.back()), stream, slice);
+          }
+          multiply(lines, slice);
+        });
+      });
     });
   }
 
  private:
+  struct Slice {
+    Size first;
+    Size length;
+  };
+
   /// Scratch for one held line.
   struct Line {
     Value words;
@@ -79,6 +93,12 @@ class Dots {
   formats::Table table() const { return {element_.dtype, element_.table}; }
   int registers() const { return chunk_ / product_.group / lanes_; }
   int64_t register_bytes() const { return task_.target.vector_bytes; }
+
+  /// A line past the tile repeats its last, and leaves its sums in a spare place.
+  Value source_of(Value line) const {
+    const plan::Tiling& tiling = task_.kernel.tiling.value();
+    return task_.size(tiling.begin) + min(line, task_.size(tiling.length - 1));
+  }
 
   std::vector<Part> parts_of(const Order& order) const {
     const bool is_scaled = streamed_.scales || held_.scales;
@@ -98,9 +118,20 @@ class Dots {
     return parts;
   }
 
-  void along_depth(const plan::Factor& factor,
+  void for_each_slice(const std::function<void(const Slice&)>& body) const {
+    const Size& depth = streamed_.depth().extent;
+    const auto most = static_cast<int64_t>(
+        std::bit_floor<uint64_t>(slice_bytes * product_.group / word_.bytes() / product_.held_tile));
+    const int64_t unit = exact_div(depth, chunk_) ? chunk_ : 1;
+    builder_.loop(builder_.index(0), max(task_.size(ceil_div(depth, most)), 1), 1, [&](Value number) {
+      const Size first = most * task_.name(number);
+      body({first, unit * task_.name(min(task_.size(depth - first), most) / unit)});
+    });
+  }
+
+  void along_depth(const plan::Factor& factor, const Slice& slice,
                    const std::function<void(const Vector&, Value chunk)>& body) const {
-    for_each_vector(task_, factor.depth().variable.id(), 0, factor.depth().extent,
+    for_each_vector(task_, factor.depth().variable.id(), slice.first, slice.length,
                     {.main = chunk_, .tail = chunk_},
                     [&](const Vector& vector) { body(vector, task_.size(floor_div(vector.first, chunk_))); });
   }
@@ -131,9 +162,11 @@ class Dots {
     const Size bytes = chunks_ * (registers() * register_bytes());
     Line line{.words = task_.reserve_scratch(bytes)};
     if (product_.offset != 0) line.corrections = task_.reserve_scratch(bytes);
-    task_.bind(held_.lines().variable, builder_.index(number));
+    // Lines past the last repeat it.
+    const Value source = min(task_.size(product_.held_begin + number), task_.size(held_.lines().extent - 1));
+    task_.bind(held_.lines().variable, source);
     const Body body = before_loops(task_, held_.stage, {held_.depth().variable.id()});
-    along_depth(held_, [&](const Vector& vector, Value chunk) {
+    along_depth(held_, {0, held_.depth().extent}, [&](const Vector& vector, Value chunk) {
       const Value words =
           builder_.shuffle({{factor_at(body, held_.stage, vector)}}, order_at(vector)).as(word_);
       builder_.store(in_chunk(line.words, chunk, 0), words);
@@ -148,8 +181,7 @@ class Dots {
     });
     if (held_.scales) {
       line.own_scales = reserve_scales();
-      decode_line(task_, *held_.scales, builder_.index(number), 0, held_.scales->axes.back().extent, lanes_,
-                  line.own_scales);
+      decode_line(task_, *held_.scales, source, 0, held_.scales->axes.back().extent, lanes_, line.own_scales);
     }
     for (int stream = 0; stream < product_.register_lines; ++stream) {
       const bool is_shared = !held_.scales && number > 0;
@@ -160,18 +192,19 @@ class Dots {
     return line;
   }
 
-  void decode_scales(Value line, int stream) const {
+  void decode_scales(Value line, int stream, const Slice& slice) const {
+    const Size first = floor_div(slice.first, product_.step);
     const plan::Stage& stage = *streamed_.scales;
-    for_each_in_line(
-        task_, stage, line, 0, stage.axes.back().extent, lanes_, [&](Value position, Value scales) {
-          const Value at = position * total_.bytes();
-          for (const Line& held : std::span(lines_).first(held_.scales ? lines_.size() : 1)) {
-            builder_.store(offset(held.scales[stream], at),
-                           held.own_scales
-                               ? scales * builder_.load(scales.type(), offset(held.own_scales, at))
-                               : scales);
-          }
-        });
+    for_each_in_line(task_, stage, line, first, ceil_div(slice.length, product_.step), lanes_,
+                     [&](Value position, Value scales) {
+                       const Value at = (task_.size(first) + position) * total_.bytes();
+                       for (const Line& held : std::span(lines_).first(held_.scales ? lines_.size() : 1)) {
+                         builder_.store(offset(held.scales[stream], at),
+                                        held.own_scales ? scales * builder_.load(scales.type(),
+                                                                                 offset(held.own_scales, at))
+                                                        : scales);
+                       }
+                     });
   }
 
   Value scales_of(Value scales, const Part& part, Value chunk) const {
@@ -212,7 +245,7 @@ class Dots {
     return formats::look_up_scrambled(task_.target, table(), bytes).as(word_);
   }
 
-  void multiply(Value first, std::span<const Value> lines) const {
+  void multiply(std::span<const Value> lines, const Slice& slice) const {
     const auto chains = static_cast<size_t>(std::max<int64_t>(1, most_chains / product_.held_tile));
     const size_t used = std::min(chains, parts_of(order_).size());
     std::vector<tile::Variable> totals(lines.size() * lines_.size() * used);
@@ -221,11 +254,11 @@ class Dots {
       return totals[(stream * lines_.size() + held) * used + chain % used];
     };
 
-    along_depth(streamed_, [&](const Vector& vector, Value chunk) {
+    along_depth(streamed_, slice, [&](const Vector& vector, Value chunk) {
       const std::vector<Part> parts = parts_of(order_at(vector));
 
       for (size_t stream = 0; stream < lines.size(); ++stream) {
-        task_.bind(streamed_.lines().variable, first + lines[stream]);
+        task_.bind(streamed_.lines().variable, source_of(lines[stream]));
         const Value words = decode_streamed(vector);
         for (size_t part = 0; part < parts.size(); ++part) {
           for (size_t held = 0; held < lines_.size(); ++held) {
@@ -236,13 +269,17 @@ class Dots {
         }
       }
     });
+
+    const Value is_first = equal(task_.size(slice.first), 0);
+
     for (size_t stream = 0; stream < lines.size(); ++stream) {
       for (size_t held = 0; held < lines_.size(); ++held) {
         Value sum = total_of(stream, held, 0).get();
         for (size_t chain = 1; chain < used; ++chain) sum = sum + total_of(stream, held, chain).get();
         for (int half = lanes_ / 2; half > 0; half /= 2) sum = sum.slice(0, half) + sum.slice(half, half);
-        builder_.store(sum_address(task_, lines[stream], builder_.index(static_cast<int64_t>(held))),
-                       product_.unit == 1 ? sum : sum * product_.unit);
+        const Value address = sum_address(task_, lines[stream], builder_.index(static_cast<int64_t>(held)));
+        builder_.store(address, (product_.unit == 1 ? sum : sum * product_.unit) +
+                                    select(is_first, 0, builder_.load({total_}, address)));
       }
     }
   }

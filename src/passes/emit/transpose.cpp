@@ -41,7 +41,7 @@ void emit_transposed_copy(Task& task, const plan::Stage& stage) {
   const plan::Axis& rows = stage.axes.end()[-2];
   const plan::Axis& columns = stage.axes.back();
   const int bytes = source.dtype.bytes();
-  const int side = bytes < 4 ? 16 / bytes : task.target.lanes_of(bytes);
+  const int side = std::min(task.target.lanes_of(bytes), 16);
   // Past an edge a square repeats its last column or row, so that it touches nothing out of range.
   const auto bind_within = [&](const plan::Axis& axis, const Vector& vector, int lane) {
     task.bind(axis.variable, task.size(vector.first) +
