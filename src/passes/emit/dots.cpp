@@ -52,6 +52,7 @@ class Dots {
     order_ = nibbles_of(task_, streamed_.stage, probe) ? formats::scrambled_order(task_.target, table())
                                                        : in_order_;
 
+    words_ = task_.reserve_scratch(chunks_ * chunk_bytes());
     for (int line = 0; line < product_.held_tile; ++line) lines_.push_back(decode_held(line));
     // Streamed lines that go together are far apart, so that each continues a stream of its own.
     const Value length = task_.size(task_.kernel.tiling.value().length);
@@ -78,8 +79,8 @@ class Dots {
 
   /// Scratch for one held line.
   struct Line {
-    Value words;
-    Value corrections;  // For each chunk, a vector for each of its parts.
+    int words;        // Its first register in each chunk of `words_`.
+    int corrections;  // Likewise, with a vector for each part of the chunk.
     Value own_scales;
     std::vector<Value> scales;  // With those of each present streamed line.
   };
@@ -145,8 +146,11 @@ class Dots {
     return !vector.count || std::ranges::all_of(element_.table, is_finite) ? order_ : in_order_;
   }
 
-  Value in_chunk(Value start, Value chunk, int64_t number) const {
-    return offset(offset(start, chunk * (registers() * register_bytes())), number * register_bytes());
+  int line_registers() const { return registers() * (product_.offset != 0 ? 2 : 1); }
+  int64_t chunk_bytes() const { return product_.held_tile * line_registers() * register_bytes(); }
+
+  Value in_chunk(int start, Value chunk, int number) const {
+    return offset(offset(words_, chunk * chunk_bytes()), (start + number) * register_bytes());
   }
 
   /// Scales are zero from the last step to the end of the last chunk.
@@ -159,9 +163,7 @@ class Dots {
   }
 
   Line decode_held(int number) const {
-    const Size bytes = chunks_ * (registers() * register_bytes());
-    Line line{.words = task_.reserve_scratch(bytes)};
-    if (product_.offset != 0) line.corrections = task_.reserve_scratch(bytes);
+    Line line{.words = number * line_registers(), .corrections = number * line_registers() + registers()};
     // Lines past the last repeat it.
     const Value source = min(task_.size(product_.held_begin + number), task_.size(held_.lines().extent - 1));
     task_.bind(held_.lines().variable, source);
@@ -220,7 +222,7 @@ class Dots {
                  Value chunk) const {
     const bool is_direct = !scales && word_ == total_ && product_.offset == 0;
     Value start = is_direct ? total : Value{};
-    if (line.corrections)
+    if (product_.offset != 0)
       start = builder_.load({i32, lanes_}, in_chunk(line.corrections, chunk, part.registers[0]));
     ProductSum sum(task_, start);
     for (int member : part.registers) {
@@ -297,6 +299,7 @@ class Dots {
   const plan::Expr& element_;
   Order in_order_;
   Order order_;
+  Value words_;  // Of all the held lines, a chunk of each in turn, so that one pointer reaches them.
   std::vector<Line> lines_;
 };
 
