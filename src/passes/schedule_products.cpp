@@ -85,6 +85,7 @@ class ProductScheduler {
 
   void run() {
     choose_roles();
+    product_.held_is_across = product_.method == Product::Method::Panels && is_across(held_);
     if (!choose_integers() && !choose_halves()) choose_floats();
     product_.method == Product::Method::Strips ? choose_patches() : choose_registers();
     choose_tiles();
@@ -225,7 +226,7 @@ class ProductScheduler {
     return true;
   }
 
-  /// Unscaled FP8 and its kin are normal numbers of bf16, and so are their products.
+  /// For two factors of bf16, or of FP8 and its kin, which unscaled are normal numbers of bf16.
   bool choose_halves() {
     const auto is_narrow = [](const Factor& factor) {
       const DType dtype = factor.stage[factor.stage.stores[0].value].dtype;
@@ -233,8 +234,11 @@ class ProductScheduler {
              (dtype.is_integer() ||
               (dtype.is_float() && dtype.format().exponent_bits <= 5 && std::abs(dtype.format().bias) <= 32));
     };
+    const auto is_bf16 = [](const Factor& factor) {
+      return factor.block == 0 && factor.stage[factor.stage.stores[0].value].dtype == bf16;
+    };
     if (!planning_.target.adds_halves || total_ != f32 || product_.method != Product::Method::Panels ||
-        !std::ranges::all_of(product_.factors, is_narrow))
+        !(std::ranges::all_of(product_.factors, is_narrow) || std::ranges::all_of(product_.factors, is_bf16)))
       return false;
     product_.group = 2;
     choose_step();
@@ -242,6 +246,7 @@ class ProductScheduler {
       separate_scales(factor);
       Stage& stage = factor.stage;
       ExprId& value = stage.stores[0].value;
+      if (stage[value].dtype == bf16) continue;
       value = bitcast(stage, cast(stage, value, f32), u32);
       value = bitcast(
           stage, cast(stage, combine(stage, Primitive::ShiftRight, value, constant(stage, 16, u32)), u16),
@@ -265,7 +270,6 @@ class ProductScheduler {
       stage.stores.resize(1);
       stage.stores[0].value = value;
     }
-    product_.held_is_across = product_.method == Product::Method::Panels && is_across(held_);
   }
 
   void choose_patches() {
@@ -288,7 +292,7 @@ class ProductScheduler {
 
   void choose_registers() {
     // Beside the sums, the registers must hold the held vectors and a spread element or two.
-    const int sums = planning_.target.registers * (product_.group == 1 ? 3 : 2) / 4;
+    const int sums = planning_.target.registers * (product_.group == 1 || streamed_.bits == 16 ? 3 : 2) / 4;
     if (product_.method == Product::Method::Panels) {
       product_.register_lines = std::min(sums / product_.register_vectors, 12);
     } else if (product_.held_tile <= 2 && streamed_.scales) {

@@ -321,3 +321,26 @@ def test_dots_over_several_slices_of_the_depth(rng, pair, size):
     x, w = guarded(operand(rng, pair[0], (m, k))), guarded(operand(rng, pair[1], (n, k)))
     assert_within_bound(ny.linear(x, w), values_of(x), values_of(w).T)
     assert "by dots" in ny.linear.explain(x, w, stage="plan")
+
+
+@pytest.mark.parametrize("depth", [33, 600])
+@pytest.mark.parametrize(
+    "kinds",
+    [("bf16", "bf16"), ("i8", "i8"), ("u8", "i4"), ("mxfp8", "mxfp8"), ("mxfp4", "mxfp6_e3m2")],
+    ids="-".join,
+)
+def test_panels_of_a_row_major_right_side(rng, kinds, depth):
+    a, b = guarded(operand(rng, kinds[0], (21, depth))), guarded(operand(rng, kinds[1], (depth, 75), -2))
+    assert_within_bound(ny.matmul(a, b), values_of(a), values_of(b))
+
+
+@pytest.mark.parametrize("side", [0, 1])
+@pytest.mark.parametrize("place", [(0, 0), (29, 1100)], ids=str)
+@pytest.mark.parametrize("factors", [(2.0**-133, 2.0**120), (2.0**-70, 2.0**-60)], ids=["operand", "result"])
+def test_a_subnormal_counts_in_a_product_of_bf16(side, place, factors):
+    operands = np.zeros((2, 30, 1101), ml_dtypes.bfloat16)
+    operands[side][place], operands[1 - side] = factors
+    with compiling_for(schedule="znver5"):
+        found = ny.compile("import nybble as ny\ndef f(x, w): return ny.linear(x, w)").f(*operands)
+    x, w = operands.astype(np.float64)
+    assert_array_equal(found.astype(np.float64), x @ w.T)

@@ -13,6 +13,7 @@
 
 #include "passes/emit/product.h"
 #include "passes/emit/transpose.h"
+#include "passes/formats/formats.h"
 
 namespace nybble::emit {
 namespace {
@@ -56,6 +57,7 @@ class Panels {
         builder_.loop(first_slice, min(slices, first_slice + slices_in_slab), 1,
                       [&](Value number) { body(slice_at(number, number - first_slice)); });
       };
+      if (may_flush()) least_held_ = no_exponent();
       for_each_slice([&](const Slice& slice) { decode_held(slice); });
       builder_.loop(builder_.index(0), task_.size(tiling().length), product_.register_lines,
                     [&](Value line) { for_each_slice([&](const Slice& slice) { multiply(slice, line); }); });
@@ -123,33 +125,85 @@ class Panels {
     });
   }
 
+  /// One word of depth for each line of the vector, from as many rows of a factor that lies across.
+  Value word_across(const Slice& slice, Value word, const Vector& vector) const {
+    const Value last = task_.size(slice.length) - 1;
+    Value words;
+    for (int member = 0; member < product_.group; ++member) {
+      const Value depth = word * product_.group + member;
+      task_.bind(held_.depth().variable,
+                 task_.size(slice.first) + (product_.group == 1 ? depth : min(depth, last)));
+      const Value elements = factor_at(Body(task_, held_.stage), held_.stage, vector);
+      if (product_.group == 1) return elements;
+      const Value bits = elements.as(formats::unsigned_like(elements.dtype())).convert(u32);
+      const Value placed = select(depth <= last, bits << (32 / product_.group * member), 0);
+      words = words ? words | placed : placed;
+    }
+    return words;
+  }
+
   void decode_held(const Slice& slice) const {
     if (product_.held_is_across) {
-      const VariableId axis = held_.lines().variable.id();
-      builder_.loop(builder_.index(0), task_.size(slice.length), 1, [&](Value word) {
-        task_.bind(held_.depth().variable, task_.size(slice.first) + word);
-        const Body body = before_loops(task_, held_.stage, {axis});
-        for_each_vector(task_, axis, product_.held_begin, product_.held_length,
+      builder_.loop(builder_.index(0), words(slice), 1, [&](Value word) {
+        for_each_vector(task_, held_.lines().variable.id(), product_.held_begin, product_.held_length,
                         {.main = panel_lines_, .tail = lanes_}, [&](const Vector& vector) {
                           const Value line = task_.size(vector.first - product_.held_begin);
                           builder_.store(in_slab(slab_, slab_words_, line, slice.word + word),
-                                         factor_at(body, held_.stage, vector));
+                                         word_across(slice, word, vector));
                         });
       });
-      return;
     }
     builder_.loop(builder_.index(0), held_lines(), lanes_, [&](Value line) {
       const Value first = task_.size(product_.held_begin) + line;
       const Value count = min(held_lines() - line, lanes_);
-      decode_lines(held_.stage, first, count, slice.first, slice.length, decode_lanes(held_), slice_lines_);
-      transpose_into(slab_, slab_words_, line, slice.word, words(slice));
+      if (!product_.held_is_across) {
+        decode_lines(held_.stage, first, count, slice.first, slice.length, decode_lanes(held_), slice_lines_);
+        transpose_into(slab_, slab_words_, line, slice.word, words(slice));
+      }
       if (held_.scales) {
         decode_lines(*held_.scales, first, count, first_step(slice), steps(slice), lanes_, slice_lines_);
         transpose_into(slab_scales_, slab_words_ / step_words_, line, slice.word / step_words_,
                        task_.size(steps(slice)));
       }
       if (product_.offset != 0) correct_offsets(slice, line);
+      if (!may_flush()) return;
+      const Value is_line = Vector{.lanes = lanes_, .count = count}.mask(i32);
+      note_exponents(least_held_, words(slice), [&](Value word) {
+        return select(is_line,
+                      builder_.load({i32, lanes_}, in_slab(slab_, slab_words_, line, slice.word + word)), 0);
+      });
     });
+  }
+
+  /// The instruction for pairs of bf16 takes subnormals for zero, so tiles that could meet one go without it.
+  bool may_flush() const { return product_.group == 2 && streamed_.bits == 16; }
+
+  tile::Variable no_exponent() const {
+    return builder_.variable(builder_.constant({u16, 2 * lanes_}, UINT8_MAX));
+  }
+
+  /// Lowers `least` to the exponent fields of some words' halves. Zeros wrap to the top.
+  void note_exponents(const tile::Variable& least, Value count,
+                      const std::function<Value(Value)>& words_at) const {
+    builder_.loop(builder_.index(0), count, 1, [&](Value number) {
+      const Value halves = words_at(number).as(u16);
+      least.set(min(least.get(), (halves + halves - 1) >> 8));
+    });
+  }
+
+  /// Whether the last bit of every product is normal, and so every sum, for the lines just decoded.
+  Value stays_normal(const Slice& slice, Value lines) const {
+    const tile::Variable least = no_exponent();
+    builder_.loop(builder_.index(0), lines, 1, [&](Value line) {
+      note_exponents(least, words(slice) / lanes_, [&](Value vector) {
+        return builder_.load({i32, lanes_},
+                             offset(slice_lines_, line * line_bytes_ + vector * (lanes_ * word_.bytes())));
+      });
+    });
+    Value held = least_held_.get();
+    for (int half = lanes_; half > 0; half /= 2) held = min(held.slice(0, half), held.slice(half, half));
+    const Value streamed = least.get();
+    return ~any((streamed + held < 2 * (127 + 7) - 126) | equal(min(streamed, held), 0));
   }
 
   void correct_offsets(const Slice& slice, Value line) const {
@@ -186,6 +240,21 @@ class Panels {
     for (size_t line = 0; line < totals.size(); ++line) totals[line].set(sums[line].total());
   }
 
+  void add_halves_apart(const std::vector<tile::Variable>& totals, Value panel, Value word) const {
+    builder_.loop(builder_.index(0), builder_.index(2), 1, [&](Value half) {
+      const auto widened = [&](Value words) {
+        return ((words << (half * 16).convert(u32)) & 0xffff0000).as(f32);
+      };
+      const Value held =
+          widened(builder_.load({u32, panel_lines_}, offset(panel, word * (panel_lines_ * word_.bytes()))));
+      for (int line = 0; line < product_.register_lines; ++line) {
+        const Value own =
+            builder_.load({u32}, offset(slice_lines_, word * word_.bytes() + line * line_bytes_));
+        totals[line].set(add_scaled(task_, totals[line].get(), widened(own), held));
+      }
+    });
+  }
+
   void add_step(const std::vector<tile::Variable>& totals, const Slice& slice, Value panel, Value held_line,
                 Value step) const {
     const auto of_step = [&](Value slab, DType dtype) {
@@ -205,6 +274,31 @@ class Panels {
         if (!scale) scale = own;
       }
       totals[line].set(add_scaled(task_, totals[line].get(), sum, scale));
+    }
+  }
+
+  void add_slice(const std::vector<tile::Variable>& totals, const Slice& slice, Value panel, Value held_line,
+                 Value is_safe) const {
+    if (may_flush()) {
+      builder_.branch(
+          ~is_safe,
+          [&] {
+            builder_.loop(builder_.index(0), words(slice), 1,
+                          [&](Value word) { add_halves_apart(totals, panel, word); });
+          },
+          [&] {
+            builder_.loop(builder_.index(0), words(slice), float_unroll,
+                          [&](Value word) { add_floats(totals, panel, word, float_unroll); });
+          });
+    } else if (product_.group > 1) {
+      builder_.loop(builder_.index(0), task_.size(steps(slice)), 1,
+                    [&](Value step) { add_step(totals, slice, panel, held_line, step); });
+    } else {
+      const Value rounds = words(slice) / float_unroll;
+      builder_.loop(builder_.index(0), rounds, 1,
+                    [&](Value round) { add_floats(totals, panel, round * float_unroll, float_unroll); });
+      builder_.loop(rounds * float_unroll, words(slice), 1,
+                    [&](Value word) { add_floats(totals, panel, word, 1); });
     }
   }
 
@@ -229,6 +323,7 @@ class Panels {
     if (streamed_.scales)
       decode_lines(*streamed_.scales, first, count, first_step(slice), steps(slice), lanes_, slice_scales_);
 
+    const Value is_safe = may_flush() ? stays_normal(slice, count) : Value{};
     prefetch_lines(first + product_.register_lines, slice);
 
     const tile::Type type{total_, panel_lines_};
@@ -248,16 +343,7 @@ class Panels {
         totals.push_back(builder_.variable(builder_.constant(type, 0)));
         builder_.effect(tile::Op::Prefetch, {{stored(row).address}});
       }
-      if (product_.group > 1) {
-        builder_.loop(builder_.index(0), task_.size(steps(slice)), 1,
-                      [&](Value step) { add_step(totals, slice, panel, held_line, step); });
-      } else {
-        const Value rounds = words(slice) / float_unroll;
-        builder_.loop(builder_.index(0), rounds, 1,
-                      [&](Value round) { add_floats(totals, panel, round * float_unroll, float_unroll); });
-        builder_.loop(rounds * float_unroll, words(slice), 1,
-                      [&](Value word) { add_floats(totals, panel, word, 1); });
-      }
+      add_slice(totals, slice, panel, held_line, is_safe);
       const Value is_first = equal(task_.size(slice.first), 0);
       for (int row = 0; row < product_.register_lines; ++row) {
         const Value sum = product_.unit == 1 ? totals[row].get() : totals[row].get() * product_.unit;
@@ -284,6 +370,7 @@ class Panels {
   Value slab_;
   Value slab_scales_;
   Value corrections_;
+  tile::Variable least_held_;
 };
 
 }  // namespace
