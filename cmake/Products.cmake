@@ -2,11 +2,11 @@
 # laid out as the installed package is, so PYTHONPATH=build/python imports it.
 set(package_folder ${PROJECT_BINARY_DIR}/python/nybble)
 set(CMAKE_LINK_DEPENDS_NO_SHARED ON)
-set(CMAKE_INSTALL_RPATH $ORIGIN)
 
 add_library(nybble SHARED $<TARGET_OBJECTS:api_objects>)
 target_include_directories(nybble PUBLIC include)
-target_link_libraries(nybble PUBLIC dlpack PRIVATE ${nybble_components})
+# `bundled` comes before the system's fmt, which is then not needed.
+target_link_libraries(nybble PUBLIC dlpack PRIVATE bundled ${nybble_components})
 # All objects go in, since archives would leave out what only users call.
 foreach(component IN LISTS nybble_components)
   if(NOT component STREQUAL api)
@@ -18,6 +18,8 @@ target_link_options(nybble PRIVATE LINKER:-z,nodelete)
 target_link_options(nybble PRIVATE LINKER:--exclude-libs,ALL,--gc-sections,--as-needed,-Bsymbolic-functions)
 set_target_properties(nybble PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package_folder})
 install(TARGETS nybble LIBRARY DESTINATION nybble)
+
+set(CMAKE_INSTALL_RPATH $ORIGIN)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 if(cli_sources)
