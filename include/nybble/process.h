@@ -25,4 +25,11 @@ NYBBLE_API int thread_count();
 /// Acts as `NYBBLE_THREADS` does; 0 restores the default. Throws `Error` outside 0 to 256.
 NYBBLE_API void set_thread_count(int count);
 
+/// A long call, build or conversion runs `check` on its own thread, every few tenths of a second. If that
+/// throws a `std::exception`, the work frees what it holds, removes its partial files and throws the same. It
+/// may have written part of `out`. Null, as at first, stands for no check.
+NYBBLE_API void set_interrupt_check(void (*check)());
+/// Runs that check, unless this thread did so in the last tenth of a second.
+NYBBLE_API void check_interrupt();
+
 }  // namespace nybble

@@ -16,15 +16,6 @@ using Path = std::filesystem::path;
 using Strings = std::vector<std::string>;
 using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 
-/// Ctrl-C stops the work, whether or not anyone watches its progress.
-Progress interruptible(const std::optional<Progress>& progress) {
-  return [progress](int64_t done, int64_t total) {
-    const nb::gil_scoped_acquire gil;
-    if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    if (progress) (*progress)(done, total);
-  };
-}
-
 /// PyTorch writes through a read-only tensor, which in a mapped file would end the process.
 Value writable(const Value& value) {
   if (const auto* tensor = value.as<Tensor>())
@@ -56,9 +47,9 @@ void save_values(const nb::dict& named, const Path& path, std::string layout, in
 }
 
 template <class Report>
-nb::class_<Report> bind_report(nb::module_& module, const char* name) {
-  nb::class_<Report> type(module, name);
-  type.def("__str__", &Report::text).def("json", &Report::json);
+nb::class_<Report> bind_report(nb::module_& module, const char* name, const char* doc) {
+  nb::class_<Report> type(module, name, doc);
+  type.def("__str__", &Report::text).def("json", &Report::json, "The report as JSON text.");
   return type;
 }
 
@@ -75,7 +66,8 @@ void bind_reports(nb::module_& module) {
       .def_ro("bytes", &InspectedTensor::bytes)
       .def_ro("bits_per_weight", &InspectedTensor::bits_per_weight)
       .def_ro("findings", &InspectedTensor::findings);
-  bind_report<Inspection>(module, "Inspection")
+  bind_report<Inspection>(module, "Inspection",
+                          "What a checkpoint holds, and what looks wrong. Print it to read it.")
       .def_ro("path", &Inspection::path)
       .def_ro("layout", &Inspection::layout)
       .def_ro("files", &Inspection::files)
@@ -89,7 +81,8 @@ void bind_reports(nb::module_& module) {
   nb::class_<LeftTensor>(module, "LeftTensor")
       .def_ro("name", &LeftTensor::name)
       .def_ro("reason", &LeftTensor::reason);
-  bind_report<Conversion>(module, "Conversion")
+  bind_report<Conversion>(module, "Conversion",
+                          "What was converted, with its error, and what was left. Print it to read it.")
       .def_ro("path", &Conversion::path)
       .def_ro("format", &Conversion::format)
       .def_ro("layout", &Conversion::layout)
@@ -112,8 +105,8 @@ void bind_reports(nb::module_& module) {
       .def_ro("format", &CodeUse::format)
       .def_ro("values", &CodeUse::values)
       .def_ro("counts", &CodeUse::counts);
-  bind_report<Comparison>(module, "Comparison")
-      .def("html", &Comparison::html)
+  bind_report<Comparison>(module, "Comparison", "How two checkpoints differ, and why. Print it to read it.")
+      .def("html", &Comparison::html, "The report as one page, with plots.")
       .def_ro("path_a", &Comparison::path_a)
       .def_ro("path_b", &Comparison::path_b)
       .def_ro("layout_a", &Comparison::layout_a)
@@ -140,7 +133,7 @@ void bind_checkpoint(nb::module_& parent) {
   module.def(
       "inspect",
       [](const Path& path, const std::optional<Progress>& progress) {
-        return inspect(path, interruptible(progress));
+        return inspect(path, progress.value_or(nullptr));
       },
       any, optional, Unlocked());
   module.def(
@@ -149,7 +142,7 @@ void bind_checkpoint(nb::module_& parent) {
          const Strings& include, const Strings& exclude, const std::string& scaling_mode, bool force,
          const std::optional<Progress>& progress, const std::optional<Executor>& executor) {
         return convert(source, destination,
-                       {format, layout, include, exclude, scaling_mode, force, interruptible(progress),
+                       {format, layout, include, exclude, scaling_mode, force, progress.value_or(nullptr),
                         executor.value_or(nullptr)});
       },
       any, any, any, any, any, any, any, any, optional, optional, Unlocked());
@@ -157,7 +150,7 @@ void bind_checkpoint(nb::module_& parent) {
       "compare",
       [](const Path& a, const Path& b, std::optional<double> threshold,
          const std::optional<Progress>& progress) {
-        return compare(a, b, {threshold, interruptible(progress)});
+        return compare(a, b, {threshold, progress.value_or(nullptr)});
       },
       any, any, optional, optional, Unlocked());
 }

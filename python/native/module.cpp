@@ -1,5 +1,18 @@
+#include <unistd.h>
+
 #include "bridge.h"
 #include "nybble/process.h"
+
+namespace {
+
+/// Python runs its signal handlers only on the main thread, so no other waits for the GIL.
+void run_signal_handlers() {
+  if (gettid() != getpid()) return;
+  const nanobind::gil_scoped_acquire gil;
+  if (PyErr_CheckSignals() != 0) throw nanobind::python_error();
+}
+
+}  // namespace
 
 NB_MODULE(_native, module) {
   using namespace nybble;
@@ -7,6 +20,7 @@ NB_MODULE(_native, module) {
 
   // Results may outlive the interpreter inside other libraries' tensors.
   nb::set_leak_warnings(false);
+  set_interrupt_check(run_signal_handlers);
   import_numpy();
   bind_errors(module);
   bind_dtypes(module);

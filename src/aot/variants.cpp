@@ -8,6 +8,7 @@
 #include "aot/formulas.h"
 #include "codegen/codegen.h"
 #include "embedded/formula.h"
+#include "nybble/process.h"
 #include "passes/pipeline.h"
 
 namespace nybble::aot {
@@ -174,6 +175,7 @@ class TierCompiler {
 
   /// Empty if there is such code already.
   std::optional<Variant> add(const graph::Function& function, const ExampleCall& call) {
+    check_interrupt();
     if (!plans_.insert(plan_text(function, call, target_)).second) return std::nullopt;
     const tile::Program program = lower(function, call, target_);
     Variant variant{fmt::format("{}_{}", stem_, plans_.size() - 1)};

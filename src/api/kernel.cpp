@@ -10,9 +10,12 @@
 #include "api/destinations.h"
 #include "api/devices.h"
 #include "api/instance_cache.h"
+#include "api/interruption.h"
 #include "api/known.h"
 #include "api/pairs.h"
+#include "check/declaration.h"
 #include "interpreter/interpreter.h"
+#include "nybble/declaration.h"
 #include "nybble/error.h"
 #include "runtime/float_mode.h"
 #include "runtime/object.h"
@@ -234,7 +237,12 @@ Value Kernel::call_packing(std::span<const Argument> arguments, const Value& out
 }
 
 Value Kernel::interpret(std::span<const Argument> arguments, const Value& out) const {
-  return Call(state_->instances, state_->function, arguments).run(Engine::Interpreter, out);
+  try {
+    return Call(state_->instances, state_->function, arguments).run(Engine::Interpreter, out);
+  } catch (const CallError&) {
+    rethrow_interruption();
+    throw;
+  }
 }
 
 std::string Kernel::explain(std::span<const Argument> arguments, std::string_view stage,
@@ -274,6 +282,10 @@ const Type& Module::type(std::string_view name) const {
   const auto found = std::ranges::find(types_, name, &std::pair<std::string, Type>::first);
   if (found == types_.end()) throw Error(fmt::format("the source defines no type '{}'", name));
   return found->second;
+}
+
+std::string declaration_of(const Kernel& kernel) {
+  return check::declaration(std::get<check::Callable>(kernel.constant().known().value));
 }
 
 void register_operator(const std::string& name, const Operator& definition) {

@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <mutex>
 
+#include "api/interruption.h"
 #include "codegen/codegen.h"
 #include "codegen/nvptx.h"
 #include "cuda/call.h"
@@ -99,7 +100,7 @@ struct GpuVariant : Variant {
                                 const runtime::Outcome& outcome) {
   if (outcome.status == runtime::out_of_memory)
     throw CallError(fmt::format("{}: out of memory", function.name));
-  if (outcome.status == runtime::interrupted) throw CallError(fmt::format("{}: interrupted", function.name));
+  if (outcome.status == runtime::interrupted) rethrow_interruption();
   if (outcome.status == runtime::too_deep) {
     throw CallError(fmt::format("{}: the recursion is too deep; calls may nest {} deep, in 1 GiB of stack",
                                 function.name, runtime::max_call_depth));

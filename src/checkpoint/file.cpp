@@ -15,6 +15,7 @@
 
 #include "nybble/checkpoint.h"
 #include "nybble/error.h"
+#include "nybble/process.h"
 
 namespace nybble::checkpoint {
 namespace {
@@ -153,7 +154,9 @@ void OutputFile::write(std::span<const std::byte> bytes) {
 void OutputFile::write_at(int64_t offset, std::span<const std::byte> bytes) {
   unflushed_ += std::ssize(bytes);
   while (!bytes.empty()) {
-    const ssize_t written = pwrite(descriptor_, bytes.data(), bytes.size(), offset);
+    check_interrupt();
+    constexpr size_t longest_write = 64 << 20;
+    const ssize_t written = pwrite(descriptor_, bytes.data(), std::min(bytes.size(), longest_write), offset);
     if (written < 0 && errno != EINTR) refuse_with_errno(path_, "write it");
     offset += std::max<ssize_t>(written, 0);
     bytes = bytes.subspan(std::max<ssize_t>(written, 0));

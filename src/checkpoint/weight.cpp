@@ -8,6 +8,7 @@
 
 #include "checkpoint/kernels.h"
 #include "nybble/error.h"
+#include "nybble/process.h"
 #include "nybble/quantized.h"
 
 namespace nybble::checkpoint {
@@ -172,6 +173,7 @@ std::vector<Slab> slabs_of(std::initializer_list<const Weight*> weights, const F
 }
 
 void Meter::add(int64_t bytes) {
+  check_interrupt();
   done_ += bytes;
   if (progress_) progress_(done_, total_);
 }

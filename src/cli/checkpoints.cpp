@@ -5,17 +5,15 @@
 #include <unistd.h>
 
 #include <chrono>
-#include <csignal>
 #include <memory>
 
+#include "cli/signals.h"
 #include "nybble/checkpoint.h"
 #include "nybble/checkpoint_tools.h"
 #include "nybble/error.h"
 
 namespace nybble::cli {
 namespace {
-
-volatile std::sig_atomic_t is_interrupted = 0;
 
 /// Draws on a terminal's standard error. Elsewhere, as in a log, it prints a line every ten seconds.
 class ProgressBar {
@@ -36,7 +34,6 @@ class ProgressBar {
   using Seconds = std::chrono::duration<double>;
 
   void draw(int64_t done, int64_t total) {
-    if (is_interrupted) throw Error("interrupted; nothing was written");
     const double elapsed = Seconds(Clock::now() - start_).count();
     if (elapsed < next_draw_ || total == 0) return;
     next_draw_ = elapsed + (is_terminal_ ? 0.1 : log_interval);
@@ -54,15 +51,6 @@ class ProgressBar {
   double next_draw_ = is_terminal_ ? 0 : log_interval;
 };
 
-/// A signal then unwinds the conversion, which removes its partial files. A second one ends the program.
-void stop_cleanly_on_signals() {
-  struct sigaction action{};
-  action.sa_handler = [](int) { is_interrupted = 1; };
-  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
-  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
-  std::signal(SIGXFSZ, SIG_IGN);
-}
-
 struct Request {
   std::string first;
   std::string second;
@@ -78,13 +66,14 @@ struct Request {
 };
 
 checkpoint::Conversion convert(Request& request) {
-  stop_cleanly_on_signals();
+  const CleanStop clean_stop;
   ProgressBar bar;
   request.convert.progress = bar.callback();
   return checkpoint::convert(request.first, request.second, request.convert);
 }
 
 checkpoint::Comparison compare(Request& request) {
+  const CleanStop clean_stop;
   std::optional<OutputFile> page;
   if (!request.html.empty()) {
     const auto extension = std::filesystem::path(request.html).extension();
@@ -92,7 +81,6 @@ checkpoint::Comparison compare(Request& request) {
       throw Error("--html would overwrite a checkpoint's file; name a .html file");
     page.emplace(request.html);
   }
-  stop_cleanly_on_signals();
   ProgressBar bar;
   request.compare.progress = bar.callback();
   checkpoint::Comparison report = checkpoint::compare(request.first, request.second, request.compare);

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <sstream>
 
+#include "cli/signals.h"
 #include "nybble/futhark.h"
 #include "nybble/mapping.h"
 #include "nybble/saving.h"
@@ -44,8 +45,9 @@ void build(BuildCommand command) {
     refuse_to_replace(command.file, command.output + extension);
   for (const std::string& sizes : command.sizes) command.options.sizes.push_back(parse_sizes(sizes));
   if (command.newest_manifest) command.options.generation = futhark::Generation::Newest;
-  const BuildReport report =
-      build_library(load_module(command.file).kernels(), command.output, command.options);
+  const Module module = load_module(command.file);
+  const CleanStop clean_stop;
+  const BuildReport report = build_library(module.kernels(), command.output, command.options);
   for (const std::string& reason : report.skipped) fmt::print(stderr, "nybble: left out {}\n", reason);
   if (!command.is_quiet)
     fmt::print("exported {}\nwrote {}\n", fmt::join(report.entries, ", "), fmt::join(report.files, " "));

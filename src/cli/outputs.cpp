@@ -8,6 +8,7 @@
 #include <set>
 #include <vector>
 
+#include "cli/signals.h"
 #include "nybble/checkpoint.h"
 #include "nybble/error.h"
 #include "nybble/quantized.h"
@@ -71,6 +72,7 @@ void check_outputs(std::span<const std::string> paths) {
 }
 
 void write_outputs(std::span<const std::string> paths, const Value& result) {
+  const CleanStop clean_stop;
   std::deque<OutputFile> files(paths.begin(), paths.end());
   std::vector<NamedTensor> tensors;
   flatten(result, "", tensors);

@@ -9,6 +9,7 @@
 #include "formats/scalar.h"
 #include "ir/graph.h"
 #include "nybble/error.h"
+#include "runtime/interrupt.h"
 
 namespace nybble::interpreter {
 namespace {
@@ -54,6 +55,10 @@ uint64_t load_packed(const std::byte* data, int64_t offset, int bits) {
 }
 
 }  // namespace
+
+void stop_if_asked() {
+  if (runtime::should_stop()) throw CallError("interrupted");
+}
 
 Array::Array(DType dtype, Extents shape)
     : dtype_(dtype),

@@ -15,6 +15,9 @@ namespace nybble::interpreter {
 
 using Extents = std::vector<int64_t>;
 
+/// Throws `CallError` if the call should stop.
+void stop_if_asked();
+
 /// Copies share their elements, so only the operation that makes an array writes to it.
 class Array {
  public:
@@ -48,7 +51,9 @@ class Array {
     return elements<uint64_t>()[index];
   }
 
+  /// Whatever takes long sets many elements, so this is where it may stop.
   void set(int64_t position, uint64_t code) {
+    if (position % 1024 == 0) stop_if_asked();
     if (width_ == 1) elements<uint8_t>()[position] = static_cast<uint8_t>(code);
     if (width_ == 2) elements<uint16_t>()[position] = static_cast<uint16_t>(code);
     if (width_ == 4) elements<uint32_t>()[position] = static_cast<uint32_t>(code);

@@ -58,6 +58,7 @@ void reduce(Primitive primitive, const Array& operand, size_t axis, Array& resul
     const int64_t first = around.position(line / around.inner, 0, line % around.inner);
     chunks.clear();
     for (int64_t start = 0; start < around.length; start += reduction_chunk) {
+      stop_if_asked();
       std::array<uint64_t, reduction_lanes> lanes{};
       lanes.fill(identity);
       for (int64_t i = start; i < std::min(start + reduction_chunk, around.length); ++i) {

@@ -35,6 +35,7 @@ void contract(const Factor& left, const Factor& right, Array& result) {
   for (int64_t position = 0; position < result.count(); ++position) {
     const int64_t row = position / columns;
     const int64_t column = row / rows * columns + position % columns;
+    stop_if_asked();
     double real = 0;
     uint32_t whole = 0;
     for (int64_t k = 0; k < depth; ++k) {

@@ -101,6 +101,7 @@ class Interpreter {
   }
 
   Arrays run_nested(const Region& region, std::span<const Array> arguments) {
+    interpreter::stop_if_asked();
     const size_t outer_sizes = size_stack_.size();
     bind(region.parameters, arguments);
     Arrays results = run_nodes(region);

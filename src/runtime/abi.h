@@ -30,6 +30,8 @@ constexpr Status too_deep = -4;
 
 /// Of the calls that are made as the code runs.
 constexpr int64_t max_call_depth = int64_t{1} << 21;
+/// Of the loops in one host function, together.
+constexpr int64_t turns_between_polls = 1024;
 
 struct Context;
 struct Object;
@@ -58,8 +60,8 @@ struct Context {
   int64_t threads;
   /// A kernel that moves more bytes than this cannot keep its result in cache, and streams its stores.
   int64_t cache_bytes;
-  /// Loops read it on each turn, and return `interrupted` once it is not zero.
-  const volatile int32_t* stop;
+  /// Gives 0, or `interrupted`. Loops ask once in `turns_between_polls`.
+  Status (*poll)(Context*);
   /// The sizes in the message of the check that failed.
   int64_t failure_sizes[8];
 

@@ -6,6 +6,7 @@
 #include "runtime/deep_stack.h"
 #include "runtime/float_mode.h"
 #include "runtime/holdings.h"
+#include "runtime/interrupt.h"
 #include "runtime/machine.h"
 #include "runtime/parallel.h"
 
@@ -19,15 +20,15 @@ class Frame : public Context {
             .allocate = [](Context* self, int64_t bytes) { return held_by(self).allocate(bytes); },
             .retain = [](Context* self, void* buffer) { held_by(self).retain(buffer); },
             .release = [](Context* self, void* buffer) { held_by(self).release(buffer); },
-            .make_unique = [](Context* self, void* buffer,
-                              int64_t bytes) { return held_by(self).make_unique(buffer, bytes); },
+            .make_unique = unshare,
             .parallel_for =
-                [](Context*, Task task, const void* closure, int64_t count, int64_t work, int64_t scratch) {
-                  return runtime::parallel_for(task, closure, count, work, scratch);
+                [](Context* self, Task task, const void* closure, int64_t count, int64_t work,
+                   int64_t scratch) {
+                  return watch_of(self).parallel_for(task, closure, count, work, scratch);
                 },
             .threads = own_thread_count(),
             .cache_bytes = last_level_cache_bytes(),
-            .stop = &never,
+            .poll = [](Context*) { return should_stop() ? interrupted : 0; },
             .adopt = [](Context* self, void* data, int64_t bytes) { held_by(self).adopt(data, bytes); },
             .construct = [](Context* self, int64_t tag, int64_t objects, int64_t buffers,
                             int64_t words) { return held_by(self).construct(tag, objects, buffers, words); },
@@ -37,14 +38,22 @@ class Frame : public Context {
             .invoke = call_routine} {}
 
   Holdings held;
+  Watch watch;
 
  private:
-  static constexpr int32_t never = 0;
+  /// A routine may loop almost until a poll, and then return.
+  static constexpr int64_t work_per_routine = 4096;
 
   static Holdings& held_by(Context* context) { return static_cast<Frame*>(context)->held; }
+  static Watch& watch_of(Context* context) { return static_cast<Frame*>(context)->watch; }
+
+  static void* unshare(Context* self, void* buffer, int64_t bytes) {
+    void* own = held_by(self).make_unique(buffer, bytes);
+    return own != buffer && watch_of(self).stops_before(bytes) ? nullptr : own;
+  }
 
   static Status call_routine(Context* self, Routine routine, const View* arguments, int64_t* words) {
-    if (*self->stop != 0) return interrupted;
+    if (watch_of(self).stops_before(work_per_routine)) return interrupted;
     return static_cast<Frame*>(self)->stack_.run([=] { return routine(self, arguments, words); });
   }
 
@@ -78,6 +87,7 @@ Outcome call(Entry entry, const View* arguments, std::span<View> results, std::s
   Outcome outcome{.status = entry(&frame, arguments, results.data())};
   if (outcome.status == 0 && !hand_over_objects(frame.held, results)) outcome.status = out_of_memory;
   if (outcome.status != 0) {
+    if (frame.watch.has_stopped()) outcome.status = interrupted;
     std::ranges::copy(frame.failure_sizes, outcome.failure_sizes);
     return outcome;
   }

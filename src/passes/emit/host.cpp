@@ -100,15 +100,24 @@ void Host::operator()(const plan::Assign& step) {
 void Host::operator()(const plan::If& step) {
   builder.branch(scalar(step.condition), [&] { emit(step.then_block); }, [&] { emit(step.else_block); });
 }
+
 void Host::operator()(const plan::While& step) {
-  const Value stop = context_field(handle, offsetof(Context, stop));
+  // Nested loops share the count, or short ones could multiply to a long time without a poll.
+  const bool is_outermost = !turns_left_;
+  const Value interval = builder.index(runtime::turns_between_polls);
+  const tile::Variable turns_left =
+      is_outermost ? turns_left_.emplace(builder.variable(interval)) : *turns_left_;
   builder.loop_while([&] { return scalar(step.condition); },
                      [&] {
-                       const Value asked =
-                           builder.add({.op = tile::Op::Poll, .type = {i32}, .operands = {stop.id}});
-                       builder.return_if(differ(asked, 0), builder.index(runtime::interrupted));
+                       const Value left = turns_left.get() - 1;
+                       turns_left.set(left);
+                       builder.branch(equal(left, 0), [&] {
+                         stop_on(service(i64, offsetof(Context, poll), {}));
+                         turns_left.set(interval);
+                       });
                        emit(step.body);
                      });
+  if (is_outermost) turns_left_.reset();
 }
 
 void Host::emit(const plan::Block& block) {

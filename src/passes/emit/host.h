@@ -77,6 +77,7 @@ class Host final : public Frame {
   const Routines& routines_;
   const decltype(Planning::launch)& launch_;
   std::map<plan::BufferId, tile::Variable> cells_;
+  std::optional<tile::Variable> turns_left_;  // Until the next poll. Empty outside loops.
 };
 
 }  // namespace nybble::emit
