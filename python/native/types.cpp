@@ -52,7 +52,7 @@ nb::dict fields_of(const Function& function) {
 nb::dict fields_of(const Ref& ref) { return describe("reference", "content"_a = ref.content); }
 nb::dict fields_of(const Var& variable) { return describe("variable", "name"_a = variable.name); }
 nb::dict fields_of(const GlobalVar& name) {
-  const Type* definition = name.definition->load();
+  const Type* definition = definition_of(name);
   return describe("global", "name"_a = name.name,
                   "definition"_a = definition != nullptr ? nb::cast(*definition) : nb::none());
 }
@@ -97,11 +97,13 @@ void bind_type(nb::module_& module) {
       .value("TYPE_DATA", Kind::TypeData);
 
   nb::class_<Type>(module, "Type", "A type of the language. Its `form` says which other attributes it has.")
-      .def_prop_ro("kind", kind_of)
-      .def_prop_ro("span",
-                   [](const Type& self) {
-                     return self.span().file ? std::optional(self.span().location()) : std::nullopt;
-                   })
+      .def_prop_ro("kind", kind_of, "What it is a type of.")
+      .def_prop_ro(
+          "span",
+          [](const Type& self) {
+            return self.span().file ? std::optional(self.span().location()) : std::nullopt;
+          },
+          "Where it was written, or None.")
       .def_prop_ro("_identity", identity_of)
       .def("equivalent", equivalent, "other"_a, "Equality, up to the identity of free variables.")
       .def("__getattr__",

@@ -3,6 +3,7 @@
 import inspect
 import sys
 import threading
+import weakref
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,7 +15,8 @@ from ._native import CallError, CompileError, DataValue, Type
 
 _MAX_SHOWN = 100
 
-_classes: dict[int, type["Data"]] = {}
+# A class keeps its name alive, and so the address that is its identity.
+_classes: weakref.WeakValueDictionary[int, type["Data"]] = weakref.WeakValueDictionary()
 _lock = threading.RLock()
 # The classes that are being defined together, each as `define_data_classes` takes it.
 _group: dict[type, tuple[object, ...]] = {}
@@ -161,10 +163,11 @@ def _define(cls: type[Data], local: dict[str, Any], fields: dict[str, dict[str, 
 def data_class(name: Type) -> type[Data]:
     """The class of a data type, which is made now if that was declared in source text."""
     with _lock:
-        if name._identity not in _classes:
+        made = _classes.get(name._identity)
+        if made is None:
             made = type(name.name, (Data,), {"__slots__": (), "__module__": "nybble"}, _is_made=True)
             _adopt(made, name, name.definition.constructors)
-        return _classes[name._identity]
+        return made
 
 
 def make_data(identity: int, name: Type, tag: int, value: DataValue) -> Data:

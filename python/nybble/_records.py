@@ -2,13 +2,15 @@
 
 import collections
 import sys
+import weakref
 from typing import Any
 
 from ._capture import evaluate_annotations
 from ._native import RecordType
 
-_types: dict[type, RecordType] = {}
-_classes: dict[int, Any] = {}
+# A class keeps its record alive, and so the address that is its identity.
+_types: weakref.WeakKeyDictionary[type, RecordType] = weakref.WeakKeyDictionary()
+_classes: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
 def is_record_class(value: object) -> bool:
@@ -16,7 +18,8 @@ def is_record_class(value: object) -> bool:
 
 
 def record_type(cls: Any) -> RecordType:
-    if cls not in _types:
+    record = _types.get(cls)
+    if record is None:
         names = dict(getattr(sys.modules.get(cls.__module__), "__dict__", {}))
         declaring = next(base for base in cls.__mro__ if "_fields" in vars(base))
         annotations = evaluate_annotations(declaring.__annotations__, names, f"class {cls.__name__}")
@@ -26,21 +29,19 @@ def record_type(cls: Any) -> RecordType:
             [annotations.get(field) for field in cls._fields],
             getattr(cls, "_field_defaults", {}).values(),
         )
-        _remember(cls, record)
-    return _types[cls]
+        record = _types.setdefault(cls, record)
+        _classes[record.identity] = cls
+    return record
 
 
 def record_class(record: RecordType) -> Any:
-    if record.identity not in _classes:  # It was declared in source text.
-        _remember(
-            collections.namedtuple(record.name, record.fields, rename=True, defaults=record.defaults), record
-        )
-    return _classes[record.identity]
+    cls = _classes.get(record.identity)
+    if cls is None:  # It was declared in source text.
+        cls = collections.namedtuple(record.name, record.fields, rename=True, defaults=record.defaults)
+        _types[cls] = record
+        cls = _classes.setdefault(record.identity, cls)
+    return cls
 
 
 def make_record(record: RecordType, items: list[object]) -> Any:
     return tuple.__new__(record_class(record), items)
-
-
-def _remember(cls: type, record: RecordType) -> None:
-    _classes.setdefault(_types.setdefault(cls, record).identity, cls)

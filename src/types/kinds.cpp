@@ -1,11 +1,9 @@
-// The kind checker, and the definitions of data types, which must pass it.
+// The kind checker.
+#include "types/kinds.h"
+
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <forward_list>
-#include <mutex>
-
-#include "nybble/type.h"
 
 namespace nybble::types {
 namespace {
@@ -172,28 +170,7 @@ std::string_view name_of(Kind kind) {
 
 Kind kind_of(const Type& type) { return KindChecker({&type, 1}).kind(type); }
 
-namespace {
-
-// A recursive type reaches its own definition, so counting would never free it.
-std::forward_list<Type>& all_definitions() {
-  static auto& kept = *new std::forward_list<Type>;
-  return kept;
-}
-std::mutex definitions_lock;
-
-}  // namespace
-
-std::vector<Type> definitions_named(std::string_view name) {
-  const std::scoped_lock guard(definitions_lock);
-  std::vector<Type> found;
-  for (const Type& definition : all_definitions()) {
-    if (definition.as<Data>()->name.as<GlobalVar>()->name == name) found.push_back(definition);
-  }
-  return found;
-}
-
-void define(std::span<const Type> definitions) {
-  const std::scoped_lock guard(definitions_lock);
+void check_definitions(std::span<const Type> definitions) {
   for (const Type& definition : definitions) {
     if (KindChecker(definitions).kind(definition) != Kind::TypeData || definition.as<Data>() == nullptr) {
       throw TypeError(Code::WrongKind, definition.to_string() + " is not the definition of a data type",
@@ -201,10 +178,6 @@ void define(std::span<const Type> definitions) {
     }
     if (const Type& name = definition.as<Data>()->name; definition_of(name) != nullptr)
       throw TypeError(Code::WrongKind, name.to_string() + " is already defined", definition.span());
-  }
-  for (const Type& definition : definitions) {
-    definition.as<Data>()->name.as<GlobalVar>()->definition->store(
-        &all_definitions().emplace_front(definition), std::memory_order_release);
   }
 }
 

@@ -193,12 +193,6 @@ Type expand(const Type& type) {
   return expand(substitute(alias->body, arguments));
 }
 
-const Type* definition_of(const Type& type) {
-  const auto* call = type.as<Call>();
-  const auto* name = (call != nullptr ? call->callee : type).as<GlobalVar>();
-  return name != nullptr ? name->definition->load(std::memory_order_acquire) : nullptr;
-}
-
 std::vector<Type> fields_of(const Type& data, size_t tag) {
   const Type* definition = definition_of(data);
   const auto* call = data.as<Call>();

@@ -2,10 +2,8 @@
 
 import concurrent.futures
 import importlib.util
-import os
 import subprocess
 import sys
-import textwrap
 import threading
 from pathlib import Path
 
@@ -13,6 +11,7 @@ import numpy as np
 import pytest
 
 import nybble as ny
+from processes import run_script
 
 needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not installed")
 
@@ -37,14 +36,7 @@ print(int(ny.sum(ones)))
 
 
 def run_python(*parts, **variables):
-    environment = {name: value for name, value in os.environ.items() if name != "NYBBLE_THREADS"}
-    environment |= {"PYTHONPATH": os.pathsep.join(sys.path), **variables}
-    script = PRELUDE + "\n".join(map(textwrap.dedent, parts))
-    done = subprocess.run(
-        [sys.executable, "-c", script], env=environment, capture_output=True, text=True, timeout=120
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout.split()
+    return run_script(PRELUDE, *parts, **variables).split()
 
 
 def test_import_is_light():
