@@ -8,8 +8,10 @@
 #include <optional>
 #include <string_view>
 
+#include "cli/quantized_inputs.h"
 #include "nybble/checkpoint.h"
 #include "nybble/error.h"
+#include "nybble/quantized.h"
 
 namespace nybble::cli {
 namespace {
@@ -66,15 +68,21 @@ Value parse_tuple(std::string_view items) {
   return tuple;
 }
 
-std::optional<DType> declared_dtype(const Kernel& kernel, std::string_view parameter) {
+/// What a parameter's annotation says of the files that fill it.
+struct Declared {
+  std::optional<DType> dtype;
+  Value format;  // Of a `Quantized`.
+};
+
+Declared declared(const Kernel& kernel, std::string_view parameter) {
   try {
     const std::vector<Argument> examples = kernel.example_arguments(1);
     for (size_t i = 0; i < examples.size(); ++i) {
       const auto& [value, keyword] = examples[i];
-      const auto* tensor = value.as<Tensor>();
-      if (tensor != nullptr && parameter == (keyword.empty() ? kernel.parameters()[i] : keyword)) {
-        return tensor->dtype();
-      }
+      if (parameter != (keyword.empty() ? kernel.parameters()[i] : keyword)) continue;
+      if (const auto* tensor = value.as<Tensor>()) return {.dtype = tensor->dtype()};
+      if (value.as<Tuple>() != nullptr && Quantized::is(value.tuple()))
+        return {.format = Quantized(value).format()};
     }
     return {};
   } catch (const CompileError&) {
@@ -104,15 +112,19 @@ std::string list_names(std::span<const NamedTensor> tensors) {
   return names.empty() ? "no tensors" : fmt::format("{}", fmt::join(names, ", "));
 }
 
-/// The tensor that the word names; or the only one; or, without a keyword, each that is named as a parameter
-/// is.
-std::vector<Argument> load_safetensors(const FileWord& file, std::string_view keyword, const Kernel& kernel) {
+/// The tensor or `Quantized` that the word names; or the only one; or, without a keyword, each tensor that is
+/// named as a parameter is. `format` is that of the parameter in turn.
+std::vector<Argument> load_safetensors(const FileWord& file, std::string_view keyword, const Value& format,
+                                       const Kernel& kernel) {
   const std::vector<NamedTensor> tensors = read_safetensors(file.path);
   const auto find = [&](std::string_view name) {
     return std::ranges::find(tensors, name, &NamedTensor::name);
   };
+  const auto named = file.detail ? find(*file.detail) : tensors.end();
+  if (named != tensors.end() && format.is_none()) return {{named->tensor, keyword}};
+  if (const auto joined = join_parts(tensors, file.detail.value_or(""), format)) return {{*joined, keyword}};
   if (file.detail) {
-    if (const auto found = find(*file.detail); found != tensors.end()) return {{found->tensor, keyword}};
+    if (const auto weight = find_weight(file.path, *file.detail)) return {{*weight, keyword}};
     throw FileError(
         fmt::format("{}: it has no tensor {:?}; it holds {}", file.path, *file.detail, list_names(tensors)));
   }
@@ -129,6 +141,18 @@ std::vector<Argument> load_safetensors(const FileWord& file, std::string_view ke
         fmt::format("{0}: choose a tensor, as in {0}:NAME; it holds {1}", file.path, list_names(tensors)));
   }
   return arguments;
+}
+
+/// `FOLDER:NAME` or `FILE.gguf:NAME`. Empty for any other word.
+std::optional<Value> load_from_checkpoint(std::string_view word) {
+  const size_t colon = word.rfind(':');
+  if (colon == std::string_view::npos) return std::nullopt;
+  const std::string path(word.substr(0, colon));
+  if (std::error_code ignored; !path.ends_with(".gguf") && !std::filesystem::is_directory(path, ignored))
+    return std::nullopt;
+  if (std::optional<Value> weight = find_weight(path, word.substr(colon + 1))) return weight;
+  throw FileError(
+      fmt::format("{}: it has no tensor {:?}; `nybble inspect` lists them", path, word.substr(colon + 1)));
 }
 
 }  // namespace
@@ -148,12 +172,15 @@ std::vector<Argument> read_arguments(const Kernel& kernel, std::span<const std::
       keyword = word.substr(0, equals);
       word.remove_prefix(equals + 1);
     }
+    const bool by_position = keyword.empty() && position < kernel.parameters().size();
+    const std::string_view parameter = by_position ? kernel.parameters()[position] : keyword;
     if (const auto file = as_file(word, ".npy")) {
-      const bool by_position = keyword.empty() && position < kernel.parameters().size();
-      const std::string_view parameter = by_position ? kernel.parameters()[position] : keyword;
-      add({load_npy(*file, declared_dtype(kernel, parameter)), keyword});
-    } else if (const auto checkpoint = as_file(word, ".safetensors")) {
-      std::ranges::for_each(load_safetensors(*checkpoint, keyword, kernel), add);
+      add({load_npy(*file, declared(kernel, parameter).dtype), keyword});
+    } else if (const auto tensors = as_file(word, ".safetensors")) {
+      std::ranges::for_each(load_safetensors(*tensors, keyword, declared(kernel, parameter).format, kernel),
+                            add);
+    } else if (const auto weight = load_from_checkpoint(word)) {
+      add({*weight, keyword});
     } else if (word.starts_with('(') && word.ends_with(')')) {
       add({parse_tuple(word.substr(1, word.size() - 2)), keyword});
     } else {

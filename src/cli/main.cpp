@@ -22,8 +22,8 @@ void add_call_options(CLI::App& command, Call& call) {
   command.add_option("ENTRY", call.entry, "One of its functions")->required();
   command.add_option(
       "INPUT", call.inputs,
-      "[PARAMETER=]VALUE, where VALUE is FILE.npy[:DTYPE], FILE.safetensors[:TENSOR], a number, a "
-      "dtype or a word");
+      "[PARAMETER=]VALUE, where VALUE is FILE.npy[:DTYPE], FILE.safetensors[:TENSOR][:FORMAT], "
+      "CHECKPOINT:TENSOR, a number, a dtype or a word");
 }
 
 void add_build_options(CLI::App& command, BuildCommand& own) {

@@ -95,6 +95,33 @@ def run(*words):
     return np.load("out.npy")
 
 
+def test_a_quantized_parameter():
+    Path("q.py").write_text("""
+import nybble as ny
+def pack(x): return ny.quantize(x, "nvfp4")
+def both(x): return x, ny.quantize(x, "mxfp8")
+def declared(q: ny.Quantized["nvfp4", "m", "k"]): return ny.dequantize(q)
+def bare(q): return ny.dequantize(q)
+""")
+    weights = np.tile(np.array([6, -3, 0.5, 0], np.float32), (2, 8)) * 448
+    save_file({"up_proj.weight": weights}, "w.safetensors")
+    succeed("run", "q.py", "pack", "w.safetensors", "-o", "q.safetensors")
+    succeed("run", "q.py", "both", "w.safetensors", "-o", "both.safetensors")
+    succeed("convert", "w.safetensors", "model", "--to", "nvfp4", "--layout", "nybble")
+    succeed("convert", "w.safetensors", "one.safetensors", "--to", "nvfp4", "--layout", "modelopt")
+    for words, tolerance in [
+        (["declared", "q.safetensors"], 0),
+        (["bare", "q=q.safetensors:nvfp4"], 0),
+        (["bare", "both.safetensors:1:mxfp8"], 1 / 16),
+        (["bare", "model:up_proj.weight"], 0),
+        (["declared", "one.safetensors:up_proj.weight"], 0),
+    ]:
+        succeed("run", "q.py", *words, "-o", "out.npy")
+        np.testing.assert_allclose(np.load("out.npy"), weights, rtol=tolerance)
+    assert "nybble inspect" in fail("run", "q.py", "bare", "model:missing", "-o", "out.npy")
+    assert "scale" in fail("run", "q.py", "bare", "q.safetensors:mxfp4", "-o", "out.npy")
+
+
 def test_check_prints_signatures():
     assert "axpy(a: f32, x: f32[n], y: f32[n]) -> f32[n]\n" in succeed("check", "k.py")
 

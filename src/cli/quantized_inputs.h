@@ -1,0 +1,22 @@
+// A `Quantized` as an input of `run` or `explain`.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "nybble/checkpoint.h"
+#include "nybble/value.h"
+
+namespace nybble::cli {
+
+/// The parts that `run` wrote, for a choice of `[NAME][:FORMAT]`. `declared` is the parameter's format, if it
+/// has one. Empty if there are no such parts.
+std::optional<Value> join_parts(std::span<const NamedTensor> tensors, std::string_view choice,
+                                const Value& declared);
+
+/// The tensor or `Quantized` that a checkpoint of any layout has under this name.
+std::optional<Value> find_weight(const std::string& checkpoint, std::string_view name);
+
+}  // namespace nybble::cli
