@@ -20,13 +20,13 @@ BIN := .venv/bin
 NUMERICAL_TESTS := casts language library maths nn order products quantize
 FIND_CPP := find bench include python src tests -name '*.cpp'
 
-.PHONY: demo test sweep fuzz bench gpu gpu-present lint build system
+.PHONY: demo test wheel sweep fuzz bench gpu gpu-present lint build system
 .NOTPARALLEL:
 
 demo: build
 	@$(BIN)/python examples/demo.py
 
-test: build .venv/installed-test
+test: build wheel .venv/installed-test
 	@$(INSTALL_DEBIAN) $(TEST_PACKAGES)
 	cmake --build --preset default
 	ctest --test-dir build --output-on-failure --parallel "$$(nproc)"
@@ -41,6 +41,14 @@ fuzz: build .venv/installed-test
 	@$(INSTALL_DEBIAN) $(TEST_PACKAGES)
 	cmake --build --preset default --target fuzz_guided
 	PYTHONPATH=tests/python $(BIN)/python tests/fuzz/campaign.py $(FUZZ)
+
+# With the preset's flags, so that after `make build` ccache has every object. auditwheel checks what the wheel
+# needs of a system, and tags it.
+wheel: .venv/installed-build .venv/installed-wheel
+	rm -rf dist build/unchecked
+	$(BIN)/python -m pip wheel --quiet --no-build-isolation --no-deps --wheel-dir build/unchecked \
+		-C build-dir=build-wheel -C cmake.args=--preset=default -C cmake.define.NYBBLE_TESTS=OFF .
+	PATH="$(VENV)/bin:$$PATH" auditwheel repair --wheel-dir dist build/unchecked/*.whl
 
 bench: build .venv/installed-bench .venv/installed-ggml
 	@$(INSTALL_DEBIAN) $(BENCH_PACKAGES)
@@ -67,6 +75,7 @@ lint: build .venv/installed-lint
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
+	$(BIN)/stubtest nybble --mypy-config-file pyproject.toml --allowlist tools/stubtest_allowlist.txt
 	$(FIND_CPP) | xargs -n 1 -P "$$(nproc)" clang-tidy-22 -p build --quiet
 
 build: build/build.ninja

@@ -43,7 +43,7 @@ if(native_sources AND nanobind_folder AND Python_NumPy_FOUND)
 
   if(NYBBLE_TESTS)
     nanobind_add_module(bench_callers NOMINSIZE NB_SUPPRESS_WARNINGS bench/libraries/callers.cpp)
-    target_link_libraries(bench_callers PRIVATE nybble ${FFI_LIBRARY} ${CMAKE_DL_LIBS})
+    target_link_libraries(bench_callers PRIVATE nybble ${FFI_ARCHIVE} ${CMAKE_DL_LIBS})
     set_target_properties(bench_callers PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/python)
   endif()
 

@@ -29,9 +29,9 @@ nb::object package_attribute(const char* name) { return nb::module_::import_("ny
 void bind_dtype(nb::module_& module) {
   nb::class_<DType> type(module, "DType",
                          "An element type. Calling one casts; indexing one makes a tensor type.");
-  type.def_prop_ro("name", &DType::name)
+  type.def_prop_ro("name", &DType::name, "As in `ny.NAME`.")
       .def_prop_ro("kind", kind_name, "'bool', 'int', 'uint', 'float', 'complex' or 'handle'.")
-      .def_prop_ro("bits", &DType::bits)
+      .def_prop_ro("bits", &DType::bits, "The width of one element.")
       .def_prop_ro("itemsize", &DType::bytes, "The bytes that one unpacked element takes.")
       .def_prop_ro(
           "dtype",
@@ -88,16 +88,19 @@ void bind_data_type(nb::module_& module) {
             new (self) DataType(DataType::of(element, lanes));
           },
           "element"_a, "lanes"_a = 1)
-      .def_static("parse", DataType::parse, "spelling"_a)
-      .def_static("int", DataType::integer, "bits"_a, "lanes"_a = 1)
-      .def_static("uint", DataType::unsigned_integer, "bits"_a, "lanes"_a = 1)
-      .def_static("float", DataType::floating, "bits"_a, "lanes"_a = 1)
-      .def_static("bfloat", DataType::bfloat, "bits"_a = 16, "lanes"_a = 1)
-      .def_static("complex", DataType::complex, "bits"_a, "lanes"_a = 1)
-      .def_static("opaque_handle", DataType::opaque_handle, "bits"_a = 64, "lanes"_a = 1)
-      .def_prop_ro("code", [](DataType self) { return static_cast<int>(self.code); })
-      .def_ro("bits", &DataType::bits)
-      .def_ro("lanes", &DataType::lanes)
+      .def_static("parse", DataType::parse, "spelling"_a, "From text such as 'float32x4'.")
+      .def_static("int", DataType::integer, "bits"_a, "lanes"_a = 1, "A signed integer.")
+      .def_static("uint", DataType::unsigned_integer, "bits"_a, "lanes"_a = 1, "An unsigned integer.")
+      .def_static("float", DataType::floating, "bits"_a, "lanes"_a = 1, "An IEEE float.")
+      .def_static("bfloat", DataType::bfloat, "bits"_a = 16, "lanes"_a = 1, "A brain float.")
+      .def_static("complex", DataType::complex, "bits"_a, "lanes"_a = 1,
+                  "A complex number, with both parts in `bits`.")
+      .def_static("opaque_handle", DataType::opaque_handle, "bits"_a = 64, "lanes"_a = 1, "A pointer.")
+      .def_prop_ro(
+          "code", [](DataType self) { return static_cast<int>(self.code); },
+          "DLPack's number for the kind of element.")
+      .def_ro("bits", &DataType::bits, "The width of one lane.")
+      .def_ro("lanes", &DataType::lanes, "How many elements a vector has.")
       .def_prop_ro("element", &DataType::element, "The dtype of one lane.")
       .def(nb::self == nb::self)  // NOLINT(misc-redundant-expression)
       .def("__hash__", [](DataType self) { return std::hash<DataType>()(self); })

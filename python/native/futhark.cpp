@@ -107,7 +107,7 @@ void bind_manifest(nb::module_& module) {
       .def_ro("signature", &EntryPoint::Notes::signature)
       .def_ro("inputs", &EntryPoint::Notes::inputs)
       .def_ro("outputs", &EntryPoint::Notes::outputs);
-  nb::class_<EntryPoint>(module, "EntryPoint")
+  nb::class_<EntryPoint>(module, "EntryPoint", "A manifest's description of one function.")
       .def_ro("cfun", &EntryPoint::cfun)
       .def_ro("inputs", &EntryPoint::inputs)
       .def_ro("outputs", &EntryPoint::outputs)
@@ -115,7 +115,7 @@ void bind_manifest(nb::module_& module) {
       .def_ro("attributes", &EntryPoint::attributes)
       .def_ro("doc", &EntryPoint::doc)
       .def_ro("nybble", &EntryPoint::nybble);
-  nb::class_<ArrayType>(module, "ArrayType")
+  nb::class_<ArrayType>(module, "ArrayType", "A manifest's description of an array of scalars.")
       .def_ro("ctype", &ArrayType::ctype)
       .def_ro("elemtype", &ArrayType::elemtype)
       .def_ro("rank", &ArrayType::rank)
@@ -150,7 +150,8 @@ void bind_manifest(nb::module_& module) {
       .def_ro("set", &ArrayForm::set)
       .def_ro("zip", &ArrayForm::zip)
       .def_ro("fields", &ArrayForm::fields);
-  nb::class_<OpaqueType>(module, "OpaqueType")
+  nb::class_<OpaqueType>(module, "OpaqueType",
+                         "A manifest's description of a type that only the library reads.")
       .def_ro("ctype", &OpaqueType::ctype)
       .def_ro("free", &OpaqueType::free)
       .def_ro("store", &OpaqueType::store)

@@ -9,6 +9,7 @@
 #include <memory_resource>
 
 #include "bridge.h"
+#include "nybble/declaration.h"
 
 namespace nybble::python {
 namespace {
@@ -166,6 +167,7 @@ void bind_kernels(nb::module_& module) {
   nb::class_<Kernel>(module, "Definition")
       .def_prop_ro("name", &Kernel::name)
       .def_prop_ro("docstring", &Kernel::docstring)
+      .def_prop_ro("declaration", declaration_of)
       .def_prop_ro("warnings", &Kernel::warnings);
   nb::class_<Module>(module, "CheckedModule")
       .def_prop_ro("kernels", &Module::kernels, nb::rv_policy::copy)
@@ -192,7 +194,8 @@ void bind_kernels(nb::module_& module) {
           "The inferred signature. A template shows what is declared.")
       .def_prop_ro(
           "signature", [](nb::handle self) { return defined(self).signature(); }, "The same as a `Type`.")
-      .def_prop_ro("parameters", [](nb::handle self) { return defined(self).parameters(); })
+      .def_prop_ro(
+          "parameters", [](nb::handle self) { return defined(self).parameters(); }, "Their names, in order.")
       .def("type_for", type_for, "The signature that these arguments give the kernel.")
       .def(
           "interpret",

@@ -145,16 +145,25 @@ void bind_tensors(nb::module_& module) {
           [](HostTensor* self, nb::handle source, std::optional<DType> dtype) {
             new (self) HostTensor(wrap(source, dtype, std::nullopt));
           },
-          "source"_a, "dtype"_a = nb::none(),
+          "source"_a.none(), "dtype"_a = nb::none(),
           "Views any tensor without a copy. `dtype` reads the same bits as another type of the same width.")
-      .def_prop_ro("dtype", [](const HostTensor& self) { return self.tensor.dtype(); })
-      .def_prop_ro("shape", [](const HostTensor& self) { return tuple_of(self.tensor.shape()); })
+      .def_prop_ro(
+          "dtype", [](const HostTensor& self) { return self.tensor.dtype(); }, "The element type.")
+      .def_prop_ro(
+          "shape", [](const HostTensor& self) { return tuple_of(self.tensor.shape()); }, "In elements.")
       .def_prop_ro(
           "strides", [](const HostTensor& self) { return tuple_of(self.tensor.strides()); }, "In elements.")
-      .def_prop_ro("ndim", [](const HostTensor& self) { return self.tensor.rank(); })
-      .def_prop_ro("size", [](const HostTensor& self) { return self.tensor.element_count(); })
-      .def_prop_ro("packed", [](const HostTensor& self) { return self.tensor.is_packed(); })
-      .def_prop_ro("read_only", [](const HostTensor& self) { return self.tensor.is_read_only(); })
+      .def_prop_ro(
+          "ndim", [](const HostTensor& self) { return self.tensor.rank(); }, "The number of axes.")
+      .def_prop_ro(
+          "size", [](const HostTensor& self) { return self.tensor.element_count(); },
+          "The number of elements.")
+      .def_prop_ro(
+          "packed", [](const HostTensor& self) { return self.tensor.is_packed(); },
+          "Whether elements of under 8 bits share bytes.")
+      .def_prop_ro(
+          "read_only", [](const HostTensor& self) { return self.tensor.is_read_only(); },
+          "Whether `out=` refuses it.")
       .def(
           "copy",
           [](const HostTensor& self, bool packed) {
@@ -162,7 +171,9 @@ void bind_tensors(nb::module_& module) {
           },
           nb::kw_only(), "packed"_a = false,
           "A row-major copy. If `packed`, elements of under 8 bits share bytes.")
-      .def_prop_ro("device", [](const HostTensor& self) { return self.tensor.device().name(); })
+      .def_prop_ro(
+          "device", [](const HostTensor& self) { return self.tensor.device().name(); },
+          "'cpu', or a GPU such as 'cuda:0'.")
       .def("to", moved, "device"_a,
            "The tensor on 'cpu' or on a GPU such as 'cuda:0'. A copy waits for the GPU.")
       .def("numpy", numpy_of, "A NumPy array of the same memory, or a copy if the tensor is packed.")
@@ -173,8 +184,12 @@ void bind_tensors(nb::module_& module) {
             return nb::module_::import_("numpy").attr("asarray")(numpy_of(self), dtype, "copy"_a = copy);
           },
           "dtype"_a = nb::none(), "copy"_a = nb::none())
-      .def("tolist", [](const HostTensor& self) { return numpy_of(self).attr("tolist")(); })
-      .def("item", [](const HostTensor& self) { return numpy_of(self).attr("item")(); })
+      .def(
+          "tolist", [](const HostTensor& self) { return numpy_of(self).attr("tolist")(); },
+          "The elements as nested lists.")
+      .def(
+          "item", [](const HostTensor& self) { return numpy_of(self).attr("item")(); },
+          "The one element as a Python number.")
       .def("__bool__", [](const HostTensor& self) { return nb::bool_(numpy_of(self)); })
       .def("__int__", [](const HostTensor& self) { return nb::int_(numpy_of(self)); })
       .def("__float__", [](const HostTensor& self) { return nb::float_(numpy_of(self)); })

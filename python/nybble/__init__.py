@@ -4,13 +4,12 @@ Every function of the language, such as `cast`, `softmax` or `sum`, is an attrib
 both inside a kernel and directly on NumPy, PyTorch and JAX tensors.
 """
 
-import importlib
+import builtins as _builtins
+import importlib as _importlib
 from math import e, inf, nan, pi
-from typing import Any
 
 from . import _kernel, _native, checkpoint, futhark, rocroller
 from ._build import BuildReport, build
-from ._capture import CompileWarning
 from ._data import Data
 from ._dtypes import TensorType, TypeVar, dtype
 from ._generics import ForAll, Ref, Unique
@@ -35,76 +34,28 @@ from ._native import (
     synchronize,
     thread_count,
 )
+from ._notebook import CompileWarning
 from ._quantized import QuantizedType
 from ._saving import dumps, load, loads, save
 from ._statistics import Statistics, statistics
 
 __version__ = "0.1.0"
 
-__all__ = [
-    "BuildReport",
-    "CallError",
-    "CompileError",
-    "CompileWarning",
-    "DType",
-    "Data",
-    "DataType",
-    "Error",
-    "FileError",
-    "ForAll",
-    "InternalError",
-    "Kernel",
-    "Kind",
-    "Module",
-    "Quantized",
-    "QuantizedType",
-    "Ref",
-    "Statistics",
-    "Tensor",
-    "TensorType",
-    "Type",
-    "TypeVar",
-    "Unique",
-    "build",
-    "checkpoint",
-    "compile",
-    "cuda_stream",
-    "dtype",
-    "dumps",
-    "e",
-    "from_dlpack",
-    "futhark",
-    "inf",
-    "kernel",
-    "load",
-    "loads",
-    "nan",
-    "newaxis",
-    "pi",
-    "release_cached_memory",
-    "rocroller",
-    "save",
-    "set_cuda_stream",
-    "set_thread_count",
-    "statistics",
-    "synchronize",
-    "thread_count",
-    "type_of",
-    "types_of",
-]
-
 newaxis = None
 
 _BUILT_IN_DTYPES = {each.name: each for each in _native.built_in_dtypes()}
 globals().update(_BUILT_IN_DTYPES)
+_EAGER_NAMES = [name for name in globals() if not name.startswith("_")]
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name == "torch":  # It imports PyTorch.
-        return importlib.import_module(".torch", __name__)
+        return _importlib.import_module(".torch", __name__)
     # The standard library is parsed on first use, which keeps the import quick.
-    if name[:1].isupper() and (cls := _kernel.library_class(name)) is not None:
-        return globals().setdefault(name, cls)
+    if name == "__all__":  # `import *` leaves Python its own `sum` and `bool`.
+        return [each for each in __dir__() if each == "compile" or not hasattr(_builtins, each)]
+    if name in _kernel.LIBRARY_CLASSES:
+        return globals().setdefault(name, _kernel.library_class(name))
     if name.startswith("_") or name not in _native.library_names():
         meant = [ours for ours, each in _BUILT_IN_DTYPES.items() if each._numpy_name == name]
         hint = f"; did you mean 'ny.{meant[0]}'?" if name and meant else ""
@@ -113,4 +64,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*__all__, *_BUILT_IN_DTYPES, *_native.library_names()})
+    return sorted({*_EAGER_NAMES, *_kernel.LIBRARY_CLASSES, *_native.library_names()})

@@ -10,6 +10,8 @@ from ._kernel import Kernel, Module
 
 
 class BuildReport(NamedTuple):
+    """The files that `ny.build` wrote, and the functions that it exported."""
+
     files: list[Path]
     entries: list[str]
     skipped: list[str]

@@ -8,13 +8,16 @@ import re
 import sys
 import types
 import typing
+import unicodedata
 import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from . import _native
+from . import _native, _notebook
 from ._generics import Applied
+from ._methods import Method
 from ._native import CompileError, Constant
+from ._notebook import CompileWarning
 
 _being_defined: contextvars.ContextVar[tuple["PythonFunction", ...]] = contextvars.ContextVar(
     "defining", default=()
@@ -23,8 +26,20 @@ _being_defined: contextvars.ContextVar[tuple["PythonFunction", ...]] = contextva
 _callers: contextvars.ContextVar[set["PythonFunction"]] = contextvars.ContextVar("callers")
 
 
-class CompileWarning(UserWarning):
-    """Source that is valid, but is unlikely to mean what was intended."""
+_COMMENT_STRING_OR_WORD = re.compile(
+    r"""#[^\r\n]*|('''|\"\"\"|'|")(?:\\.|[^\\])*?\1|(?P<word>[\w\x80-\U0010ffff]+)""", re.DOTALL
+)
+
+
+def with_pythons_names(source: str) -> str:
+    """Python normalises names: a micro sign in the text is a Greek letter in keywords and annotations."""
+    if unicodedata.is_normalized("NFKC", source):
+        return source
+
+    def normalised(found: re.Match[str]) -> str:
+        return unicodedata.normalize("NFKC", found[0]) if (found["word"] or "").isidentifier() else found[0]
+
+    return _COMMENT_STRING_OR_WORD.sub(normalised, source)
 
 
 def warn_of(definition: _native.Definition) -> None:
@@ -92,10 +107,11 @@ class PythonFunction:
         except OSError:
             raise CompileError(
                 f"{self._where}: Python keeps no source for '{function.__name__}', as at the prompt or under "
-                "exec(); put it in a file, or pass its text to ny.compile()"
+                "exec() or %%time; put it in a file or a plain cell, or pass its text to ny.compile()"
             ) from None
-        self._text = "".join(lines)
+        self.text = with_pythons_names("".join(lines))
         self._annotation_locals = _locals_in_annotations(function)
+        self._classes: list[type] = []
         self._definition: _native.Definition | None = None
 
     def define(self) -> _native.Definition:
@@ -113,6 +129,7 @@ class PythonFunction:
         else:
             self._definition = definition
             warn_of(definition)
+            _notebook.watch(self._function)
         return definition
 
     def as_captured(self) -> object:
@@ -126,16 +143,20 @@ class PythonFunction:
     def _define(self) -> _native.Definition:
         function = self._function
         names = self._visible_names()
+        # Results are instances of these, even once their names stand for others.
+        self._classes = [
+            each for word in re.findall(r"\w+", self.text) if isinstance(each := names.get(word), type)
+        ]
         parameters = inspect.signature(function).parameters.values()
         token = _being_defined.set((*_being_defined.get(), self))
         try:
             return _native.define(
-                self._text,
+                self.text,
                 function.__code__.co_filename,
                 self._first_line,
                 evaluate_annotations(function.__annotations__, names | self._annotation_locals, self._where),
                 {each.name: each.default for each in parameters if each.default is not each.empty},
-                lambda path: _resolve(path, names),
+                lambda path: _resolve(path, names, self.text),
             )
         finally:
             _being_defined.reset(token)
@@ -150,7 +171,7 @@ class PythonFunction:
         return names
 
 
-def _resolve(path: str, names: Mapping[str, Any]) -> tuple[object, ...]:
+def _resolve(path: str, names: Mapping[str, Any], text: str) -> tuple[object, ...]:
     """The one object that a dotted path stands for, or nothing."""
     first, *attributes = path.split(".")
     try:
@@ -161,4 +182,6 @@ def _resolve(path: str, names: Mapping[str, Any]) -> tuple[object, ...]:
         return ()
     if isinstance(found, _native.KernelBase) and hasattr(found, "_source"):
         return (found._source.as_captured(),)
+    if isinstance(type(found).__call__, Method) and f"{path}." in text:  # Its attributes are wanted.
+        return (Constant.unusable(f"a Python {type(found).__name__}"),)
     return (found,)

@@ -20,6 +20,7 @@ from ._data import Data, data_class, defined_name, make_data
 from ._dtypes import KINDS, TensorType, TypeVar
 from ._generics import Applied, ForAll, Ref, Unique
 from ._kernel import library_kernel
+from ._methods import as_record
 from ._native import CallError, Constant, DType, Error, Framework, Quantized, Role, Tensor
 from ._quantized import (
     QuantizedType,
@@ -81,6 +82,8 @@ def adapt(value: Any, role: Role) -> object:
     constant = _compile_time_value(value)
     if constant is not None:
         return constant
+    if method := as_record(value):
+        return method
     if role == Role.CAPTURE:
         return Constant.unusable(_describe(value))
     raise CallError(f"{_describe(value)} is not a tensor, a number or anything else that kernels take")

@@ -6,6 +6,8 @@ from . import _native
 
 
 class Statistics(NamedTuple):
+    """What `ny.statistics` gives."""
+
     instantiations: int
     """Functions checked for a new kind of arguments."""
     compilations: int

@@ -35,6 +35,9 @@ class TracedQuantized:
     def T(self) -> Any:
         return _kernel.library_kernel("_quantized_property_T")(self)
 
+    def __len__(self) -> int:
+        return len(self.extent)
+
     def __matmul__(self, other: object) -> Any:
         return _kernel.library_kernel("matmul")(self, other)
 

@@ -40,6 +40,8 @@ Types: TypeAlias = Mapping[str, str] | None
 
 
 class ResultType(NamedTuple):
+    """An expression's type, in rocRoller's names."""
+
     register_type: str
     data_type: str
     pointer_type: str
@@ -59,6 +61,7 @@ class Expression:
 
     @property
     def f8_mode(self) -> str:
+        """What FP8 and BF8 mean here: "ocp" or "nanoo"."""
         return self._f8_mode or "ocp"
 
     def with_f8_mode(self, f8_mode: str) -> Expression:
@@ -72,6 +75,7 @@ class Expression:
 
     @property
     def operands(self) -> tuple[Expression, ...]:
+        """In order; empty for a leaf."""
         return tuple(map(self._part, self._node.operands))
 
     @property
@@ -249,6 +253,7 @@ def literal(
 
 
 def convert(value: Operand, type: str) -> Expression:
+    """The value in another of rocRoller's types, such as "Half"."""
     return node("Convert", value, type=type)
 
 
@@ -266,14 +271,17 @@ def kernel_argument(name: str, value: Operand, offset: int = -1, size: int = -1)
 
 
 def data_flow_tag(tag: int, type: str = "None", register_type: str = "VGPR") -> Expression:
+    """A placeholder for a value of the kernel's graph."""
     return node("DataFlowTag", tag=tag, type=type, register_type=register_type)
 
 
 def positional_argument(slot: int) -> Expression:
+    """A placeholder for the argument in this slot."""
     return node("PositionalArgument", slot=slot)
 
 
 def wave_tile(sizes: Sequence[int], layout: str) -> Expression:
+    """The tile that a wavefront holds of a matrix product's operand."""
     size, stride = literal(int(np.prod(sizes)), "UInt32"), literal(1, "UInt32")
     return node("WaveTile", size, stride, rank=len(sizes), sizes=list(sizes), layout=layout)
 
@@ -297,6 +305,8 @@ def loads(data: str | bytes, f8_mode: str = "ocp") -> Expression:
 
 
 class ArgumentMetadata(NamedTuple):
+    """One argument of a kernel, and its place in the argument block."""
+
     name: str
     offset: int
     size: int
@@ -304,6 +314,8 @@ class ArgumentMetadata(NamedTuple):
 
 
 class KernelMetadata(NamedTuple):
+    """What rocRoller records of a kernel, with its launch sizes as expressions."""
+
     name: str
     wavefront_size: int
     workgroup_size: list[int]

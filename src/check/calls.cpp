@@ -345,6 +345,11 @@ Value Evaluator::call(const Value& callee, Arguments arguments) {
     return call(library_member("_quantized_from_parts").value(), std::move(arguments));
   if (const auto* record = callee.as<std::shared_ptr<const RecordClass>>())
     return construct(*record, arguments);
+  // How a host passes a bound method.
+  if (const TupleData* bound = callee.is<TuplePtr>() ? callee.as_tuple() : nullptr;
+      bound != nullptr && bound->record &&
+      bound->record->fields == std::vector<std::string>{"__func__", "__self__"})
+    return call(Method{*callee.as<TuplePtr>()}, std::move(arguments));
   if (const auto* method = callee.as<Method>()) {
     const Value& function = method->function_and_receiver->items[0];
     const Value& receiver = method->function_and_receiver->items[1];

@@ -11,6 +11,7 @@
 #include "check/evaluator.h"
 #include "check/signature.h"
 #include "syntax/parse.h"
+#include "syntax/script.h"
 
 namespace nybble::check {
 namespace {
@@ -104,9 +105,11 @@ void throw_faults(const std::vector<Diagnostic>& faults) {
   throw CompileError(text);
 }
 
-Module check_module(SourceFile source) {
-  std::vector<Diagnostic> faults;
-  const auto scope = std::make_shared<Scope>(syntax::parse_module(std::move(source), faults), false, &faults);
+namespace {
+
+/// The module is whole only if there is no fault.
+Module check_statements(std::shared_ptr<const syntax::Tree> tree, std::vector<Diagnostic>& faults) {
+  const auto scope = std::make_shared<Scope>(std::move(tree), false, &faults);
   Module module;
   Functions functions;
   for (const syntax::Stmt* statement : scope->tree->body) {
@@ -129,12 +132,26 @@ Module check_module(SourceFile source) {
     if (syntax::ends_the_search(faults)) break;
     defined.emplace(function, define(scope, function, faults));
   }
-  throw_faults(faults);
+  if (!faults.empty()) return module;
   for (const syntax::Function* function : functions) {
     const Callable& callable = module.functions.emplace_back(function->name, defined.at(function)).second;
     const std::vector<std::string>& warnings = callable->description.warnings;
     module.warnings.insert(module.warnings.end(), warnings.begin(), warnings.end());
   }
+  return module;
+}
+
+}  // namespace
+
+Module check_module(SourceFile source) {
+  std::vector<Diagnostic> faults;
+  const std::shared_ptr<const syntax::Tree> tree = syntax::parse_module(std::move(source), faults);
+  Module module = check_statements(tree, faults);
+  if (std::optional<SourceFile> kernels = syntax::without_python_parts(*tree, faults)) {
+    faults.clear();
+    module = check_statements(syntax::parse_module(std::move(*kernels), faults), faults);
+  }
+  throw_faults(faults);
   return module;
 }
 

@@ -62,7 +62,7 @@ def test_a_value_keeps_its_parts_alive():
         ({"scale": np.zeros(18, np.uint8)}, "must have 2 axes, not 1"),
         ({"scale": np.zeros((6, 3), np.float32)}, "must be float8_e8m0fnu, not f32"),
         ({"qdata": X}, "cannot be f32"),
-        ({"qdata": [1, 2]}, "expected a tensor"),
+        ({"qdata": [1, 2]}, "`qdata` must be a tensor"),
         ({"shape": (6, 90)}, "qdata.* axis 1"),
         ({"shape": (576,)}, "ranks must match"),
         ({"axis": 0}, "axis 0"),
