@@ -51,6 +51,20 @@ Value* shift(llvm::IRBuilder<>& ir, bool is_left, bool is_signed, Value* a, Valu
   return ir.CreateSelect(is_in_range, is_left ? ir.CreateShl(a, count) : ir.CreateLShr(a, count), like(a, 0));
 }
 
+/// A choice by constants is a shuffle. LLVM's optimiser, which is not run, would have made it one, and its
+/// back end can fail on the other form.
+Value* select(llvm::IRBuilder<>& ir, Value* mask, Value* a, Value* b) {
+  const auto* known = llvm::dyn_cast<llvm::Constant>(mask);
+  const auto* type = llvm::dyn_cast<llvm::FixedVectorType>(mask->getType());
+  if (known == nullptr || type == nullptr || llvm::isa<llvm::ConstantExpr>(known))
+    return ir.CreateSelect(mask, a, b);
+  const auto lanes = static_cast<int>(type->getNumElements());
+  llvm::SmallVector<int, 64> picks;
+  for (int lane = 0; lane < lanes; ++lane)
+    picks.push_back(known->getAggregateElement(lane)->isNullValue() ? lanes + lane : lane);
+  return ir.CreateShuffleVector(a, b, picks);
+}
+
 Value* float_extreme(const Registers& registers, bool is_max, Value* a, Value* b) {
   llvm::IRBuilder<>& ir = registers.ir;
   const llvm::APFloat* limit = nullptr;
@@ -164,7 +178,7 @@ Value* emit_primitive(const Registers& registers, Primitive primitive, DType dty
     case ShiftRight: return shift(ir, primitive == ShiftLeft, is_signed, a, b);
     case CountLeadingZeros: return binary(intrinsic::ctlz, ir.getFalse());
     case CountOnes: return unary(intrinsic::ctpop);
-    case Select: return ir.CreateSelect(a, b, operands[2]);
+    case Select: return select(ir, a, b, operands[2]);
   }
   throw InternalError("unknown primitive");
 }

@@ -344,3 +344,11 @@ def test_a_subnormal_counts_in_a_product_of_bf16(side, place, factors):
         found = ny.compile("import nybble as ny\ndef f(x, w): return ny.linear(x, w)").f(*operands)
     x, w = operands.astype(np.float64)
     assert_array_equal(found.astype(np.float64), x @ w.T)
+
+
+@pytest.mark.parametrize("length", [12, 28])
+@pytest.mark.parametrize("dtype", ["i32", "u32"])
+def test_a_product_whose_last_register_is_half_full(dtype, length):
+    kernel = ny.compile(f"import nybble as ny\ndef f(x: ny.{dtype}[{length}]): return ny.prod(x)").f
+    x = (np.arange(length) % 5 + 1).astype(ny.dtype(dtype).dtype)
+    assert kernel(x) == x.prod()
