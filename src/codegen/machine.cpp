@@ -4,6 +4,7 @@
 #include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Support/CommandLine.h>
+#include <llvm/Support/ErrorHandling.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/TargetParser/Host.h>
@@ -47,6 +48,9 @@ const llvm::Target& back_end(Family family) {
     const char* options[] = {"nybble", "-disable-lsr", "-disable-post-ra", "-enable-misched=false",
                              "-pre-RA-sched=source"};
     llvm::cl::ParseCommandLineOptions(std::size(options), options);
+    // A fault of the back end's would end the process. Its frames have no cleanups, so a throw only leaks.
+    llvm::install_fatal_error_handler(
+        [](void*, const char* reason, bool) { throw InternalError(fmt::format("LLVM failed: {}", reason)); });
     return true;
   }();
   std::string error;
