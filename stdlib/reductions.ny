@@ -127,12 +127,22 @@ def min(x, axis=None, keepdims=False):
     return _kept(x.dtype(_extreme("min", x, axes)), axes, keepdims)
 
 
+def _just_below(best):
+    """What only `best` and NaN are not at or below, among numbers whose greatest is `best`."""
+    bits = ny.where(best > 0, _bits(best) - 1, _bits(-ny.abs(best)) + 1)  # Below -inf lies a NaN.
+    return ny.where(ny.isnan(best), ny.inf, ny.bitcast(bits, best.dtype))
+
+
 def _first_extreme(primitive, x, axis, keepdims):
     axes = _axes(None if axis is None else _axis(axis, x.ndim), x.ndim)
     wide = _native(x.dtype)(x)
-    found = wide == ny.expand_dims(_extreme(primitive, x, axes), axes)
-    if x.dtype.kind == "float":
-        found = found | ny.isnan(wide)
+    best = ny.expand_dims(_extreme(primitive, x, axes), axes)
+    if x.dtype.kind != "float":
+        found = wide == best
+    elif primitive == "max":
+        found = ~(wide <= _just_below(best))
+    else:
+        found = ~(wide >= -_just_below(-best))
     positions = _positions([size if place in axes else 1 for place, size in enumerate(x.shape)], ny.i64)
     return _kept(_reduce_axes("min", _where(found, positions, _count(x, axes)), axes), axes, keepdims)
 

@@ -352,3 +352,14 @@ def test_a_product_whose_last_register_is_half_full(dtype, length):
     kernel = ny.compile(f"import nybble as ny\ndef f(x: ny.{dtype}[{length}]): return ny.prod(x)").f
     x = (np.arange(length) % 5 + 1).astype(ny.dtype(dtype).dtype)
     assert kernel(x) == x.prod()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_first_extreme_among_special_values(rng, dtype):
+    tiny, huge = np.finfo(dtype).smallest_subnormal, np.finfo(dtype).max
+    values = np.array(
+        [0.0, -0.0, tiny, -tiny, 1, np.nextafter(dtype(1), 0), huge, -huge, np.inf, -np.inf, np.nan], dtype
+    )
+    x = rng.choice(values, (5000, 3))
+    assert_array_equal(ny.argmax(x, 1), x.argmax(1))
+    assert_array_equal(ny.argmin(x, 1), x.argmin(1))
