@@ -15,7 +15,7 @@ class BuildReport(NamedTuple):
     files: list[Path]
     entries: list[str]
     skipped: list[str]
-    """Why each public function of a module that was left out was."""
+    """For each public function of a module that was left out, the reason."""
 
 
 def build(

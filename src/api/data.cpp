@@ -12,6 +12,7 @@
 #include "api/known.h"
 #include "check/boxes.h"
 #include "check/promote.h"
+#include "formats/complex.h"
 #include "formats/scalar.h"
 #include "runtime/buffer.h"
 #include "runtime/object.h"
@@ -19,6 +20,7 @@
 namespace nybble {
 namespace {
 
+using check::dtype_of;
 using runtime::Object;
 
 Object* object_of(const Data& data) {
@@ -26,14 +28,6 @@ Object* object_of(const Data& data) {
     throw CallError(fmt::format("this {} has a type, but no value", data.type().to_string()));
   return static_cast<Object*>(data.object().get());
 }
-
-/// Of a `Prim` or a `Tensor`.
-DType dtype_of(const Type& type) {
-  const auto* tensor = type.as<types::Tensor>();
-  return (tensor != nullptr ? tensor->element : type).as<types::Prim>()->dtype;
-}
-
-bool is_complex(DType dtype) { return dtype.kind() == DTypeKind::Complex; }
 
 void add_shapes(const Type& given, std::vector<runtime::FieldShape>& shapes) {
   const Type type = types::expand(given);
@@ -86,7 +80,7 @@ class Writer {
       return;
     }
     const DType dtype = dtype_of(type);
-    const DType part = check::part_dtype(dtype);
+    const DType part = part_dtype(dtype);
     const auto* tensor = value.as<Tensor>();
     const std::span<const int64_t> shape = tensor != nullptr ? tensor->shape() : std::span<const int64_t>();
     void* data = object_->words() + word;

@@ -3,9 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 
 #include "codegen/nvptx.h"
+#include "formats/complex.h"
+#include "formats/text.h"
 #include "nybble/error.h"
 #include "nybble/kernel.h"
 
@@ -67,7 +68,7 @@ class CallPlacer {
           fmt::format("{}(): `{}` and `{}` are on the streams of two libraries; convert one of them",
                       function_.name, name_of(position), name_of(chooser_)));
     }
-    const int element = tensor.dtype().bytes() / (tensor.dtype().kind() == DTypeKind::Complex ? 2 : 1);
+    const int element = part_dtype(tensor.dtype()).bytes();
     if (address_of(tensor) % element != 0) {
       throw CallError(fmt::format("{}(): the address of `{}` is not a multiple of {} bytes, as a GPU needs",
                                   function_.name, name_of(position), element));
@@ -167,11 +168,8 @@ Tensor Tensor::to(Device device) const {
 Device Device::parse(std::string_view name) {
   if (name == "cpu") return {};
   if (name == "cuda") return {.cuda = 0};
-  if (constexpr std::string_view prefix = "cuda:"; name.starts_with(prefix)) {
-    int number = -1;
-    const char* end = name.data() + name.size();
-    if (std::from_chars(name.data() + prefix.size(), end, number).ptr == end && number >= 0)
-      return {.cuda = number};
+  if (std::string_view rest = name; text::take(rest, "cuda:")) {
+    if (const auto number = text::number<int>(rest); number && *number >= 0) return {.cuda = *number};
   }
   throw CallError(fmt::format("unknown device '{}'; use 'cpu', 'cuda' or one such as 'cuda:1'", name));
 }

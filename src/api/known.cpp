@@ -5,16 +5,12 @@
 #include <cstring>
 
 #include "nybble/error.h"
+#include "types/overloaded.h"
 
 namespace nybble {
 namespace {
 
 using check::Known;
-
-template <class... Cases>
-struct Overloaded : Cases... {
-  using Cases::operator()...;
-};
 
 Known known_of(const Value& value, Known (*of_tensor)(const Tensor&)) {
   return std::visit(Overloaded{

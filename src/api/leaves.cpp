@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "formats/complex.h"
 #include "nybble/error.h"
 
 namespace nybble {
@@ -40,7 +41,7 @@ Tensor tensor_of(DType dtype, const runtime::View& view, std::shared_ptr<void> o
   }
   size_t rank = view.rank - 1;
   if (view.strides[rank] != 1) {  // The parts lie apart, as they did in a real argument.
-    Tensor parts = tensor_of(dtype == complex64 ? f32 : f64, view, {}, device).copy();
+    Tensor parts = tensor_of(part_dtype(dtype), view, {}, device).copy();
     return {dtype, parts.data(), {view.shape, rank}, {}, parts.owner(), {.device = device}};
   }
   std::array<int64_t, runtime::max_rank> strides{};

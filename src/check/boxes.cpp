@@ -14,20 +14,16 @@
 namespace nybble::check {
 namespace {
 
-bool is_python_number(const Context& context, const Value& value) {
-  return value.is_numeric() && element_of(context, value).is_weak && shape_of(context, value).empty();
-}
-
 /// As a field holds it: a complex tensor has a last axis of 2.
 graph::TensorType field_type(Context& context, const Type& type) {
   const auto* tensor = type.as<types::Tensor>();
-  const DType dtype = (tensor != nullptr ? tensor->element : type).as<types::Prim>()->dtype;
+  const DType dtype = dtype_of(type);
   Shape shape;
   for (const types::Axis& axis : tensor != nullptr ? tensor->axes : std::vector<types::Axis>{}) {
     const auto* size = std::get_if<Size>(&axis);
     shape.push_back(size != nullptr ? *size : context.builder.declare_size(Size::variable("?")));
   }
-  if (part_dtype(dtype) != dtype) shape.emplace_back(2);
+  if (is_complex(dtype)) shape.emplace_back(2);
   return {part_dtype(dtype), std::move(shape)};
 }
 
@@ -97,8 +93,7 @@ class Coercion {
   Value to_number(const Value& value, const Type& type) {
     if (!value.is_numeric()) mismatch(ErrorCode::WrongType);
     const auto* tensor = type.as<types::Tensor>();
-    const Element wanted{(tensor != nullptr ? tensor->element : type).as<types::Prim>()->dtype,
-                         tensor == nullptr};
+    const Element wanted{dtype_of(type), tensor == nullptr};
     const Element element = element_of(context_, value);
     const size_t rank = tensor != nullptr ? tensor->axes.size() : 0;
     if (shape_of(context_, value).size() != rank) mismatch(ErrorCode::ShapeMismatch, "the ranks must match");
@@ -159,6 +154,11 @@ const RecordOrigin& origin_of(const types::Record& record) {
       fmt::format("the record type {} has no class; declare it in source, or with RecordType", record.name));
 }
 
+DType dtype_of(const Type& type) {
+  const auto* tensor = type.as<types::Tensor>();
+  return (tensor != nullptr ? tensor->element : type).as<types::Prim>()->dtype;
+}
+
 const std::vector<Type>* items_of(const Type& type) {
   if (const auto* tuple = type.as<types::Tuple>()) return &tuple->items;
   return type.as<types::Record>() != nullptr ? &type.as<types::Record>()->items : nullptr;
@@ -209,6 +209,10 @@ std::optional<Type> cover(Context& context, const Type& wanted, const Value& val
   }
   if (type.as<types::Function>() != nullptr && is_function(value)) return type;
   return context.typing.relate(type_of(context, value), type, Way::Meet);
+}
+
+bool is_python_number(const Context& context, const Value& value) {
+  return value.is_numeric() && element_of(context, value).is_weak && shape_of(context, value).empty();
 }
 
 bool is_opaque(const Context& context, const Value& value) {
@@ -288,10 +292,8 @@ Value from_fields(Context& context, const Type& wanted, std::span<const graph::V
   const graph::Value id = fields.front();
   fields = fields.subspan(1);
   if (!is_numeric(type)) return Boxed{id, type};
-  const auto* tensor = type.as<types::Tensor>();
-  const DType dtype = (tensor != nullptr ? tensor->element : type).as<types::Prim>()->dtype;
-  Tensor result = part_dtype(dtype) != dtype ? deinterleave(context, id) : Tensor{id};
-  result.is_weak = tensor == nullptr;
+  Tensor result = is_complex(dtype_of(type)) ? deinterleave(context, id) : Tensor{id};
+  result.is_weak = type.as<types::Tensor>() == nullptr;
   return result;
 }
 

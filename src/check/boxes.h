@@ -28,12 +28,15 @@ Type constant_type(const Known& constant);
 const RecordOrigin& origin_of(const types::Record& record);
 /// Of a tuple or a record; null for any other type.
 const std::vector<Type>* items_of(const Type& type);
+/// Of a `Prim` or a `Tensor`.
+DType dtype_of(const Type& type);
 
 /// A closure's type is new, and has holes.
 Type type_of(Context& context, const Value& value);
 /// The least type that holds both what `wanted` does and the value. Empty if there is none.
 std::optional<Type> cover(Context& context, const Type& wanted, const Value& value);
 
+bool is_python_number(const Context& context, const Value& value);
 /// Whether nothing is known of the value but that it has some type. Only a check without a call has such
 /// values.
 bool is_opaque(const Context& context, const Value& value);

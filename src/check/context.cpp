@@ -8,6 +8,7 @@
 #include "check/declared.h"
 #include "check/quantized.h"
 #include "formats/scalar.h"
+#include "formats/text.h"
 #include "syntax/tree.h"
 
 namespace nybble::check {
@@ -15,10 +16,7 @@ namespace {
 
 constexpr size_t max_shown_items = 24;
 
-std::string show_float(double value) {
-  std::string text = fmt::format("{}", value);
-  return text.find_first_of(".en") == std::string::npos ? text + ".0" : text;
-}
+std::string show_float(double value) { return text::as_float(fmt::to_string(value)); }
 
 std::string show_tensor(const Context& context, const Tensor& tensor) {
   const DType dtype = context.dtype(tensor);

@@ -13,10 +13,6 @@ namespace {
 
 size_t part_count(Element element) { return element.dtype.kind() == DTypeKind::Complex ? 2 : 1; }
 
-bool is_python_number(const Context& context, const Value& value) {
-  return element_of(context, value).is_weak && shape_of(context, value).empty();
-}
-
 }  // namespace
 
 bool is_visible(const Context& context, const Value& value) {

@@ -11,8 +11,6 @@
 namespace nybble::check {
 namespace {
 
-bool is_complex(DType dtype) { return dtype.kind() == DTypeKind::Complex; }
-
 /// Python's tower: an integer adapts to a float, and a float to a complex number.
 int height_of(DType dtype) { return is_complex(dtype) ? 2 : dtype.is_float() ? 1 : 0; }
 
@@ -125,8 +123,6 @@ DType native_dtype(DType dtype) {
   if (dtype.is_integer() && dtype.bits() < 8) return DType::integer(8, dtype.is_signed_integer());
   return dtype.is_float() && !dtype.is_native() ? f32 : dtype;
 }
-
-DType part_dtype(DType dtype) { return dtype == complex64 ? f32 : dtype == complex128 ? f64 : dtype; }
 
 bool fits(Integer value, DType dtype) { return least_of(dtype) <= value && value <= greatest_of(dtype); }
 

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "check/context.h"
+#include "formats/complex.h"
 
 namespace nybble::check {
 
@@ -28,8 +29,6 @@ Element promote(const Context& context, Values operands, std::string_view verb);
 DType arithmetic_dtype(DType dtype);
 /// The dtype that primitives compute in.
 DType native_dtype(DType dtype);
-/// Of a complex dtype's parts; any other is its own.
-DType part_dtype(DType dtype);
 bool fits(Integer value, DType dtype);
 
 /// In its own dtype; for a Python number that is bool, i64, u64, f64 or complex128.

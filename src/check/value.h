@@ -15,6 +15,7 @@
 
 #include "check/check.h"
 #include "ir/graph.h"
+#include "types/overloaded.h"
 
 namespace nybble::syntax {
 struct Function;
@@ -172,12 +173,5 @@ FormerPtr former(Former value);
 bool same_record(const RecordClass* a, const RecordClass* b);
 /// Whether the two are certainly one value of one type.
 bool same(const Value& a, const Value& b);
-
-template <class... Cases>
-struct Overloaded : Cases... {
-  using Cases::operator()...;
-};
-template <class... Cases>
-Overloaded(Cases...) -> Overloaded<Cases...>;
 
 }  // namespace nybble::check

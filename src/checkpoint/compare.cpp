@@ -117,10 +117,6 @@ Sample sample_of(std::string_view side, const Weight& weight, const Value& slab)
   return {side, kernel("with_heads_in_halves")(slab, weight.rotary_head / 2), nullptr};
 }
 
-bool holds_real_floats(const Weight& weight) {
-  return weight.format || weight.elements.tensor.dtype().is_float();
-}
-
 void measure(const Weight& a, const Weight& b, ComparedTensor& result, CodeCounter& codes, Meter& meter) {
   Deviation total;
   std::optional<Slab> noisiest;
@@ -140,7 +136,7 @@ void measure(const Weight& a, const Weight& b, ComparedTensor& result, CodeCount
     meter.add(a, slab);
   }
   result.deviation = total;
-  if (!noisiest || !holds_real_floats(a) || !holds_real_floats(b)) return;
+  if (!noisiest || !a.holds_floats() || !b.holds_floats()) return;
   const Sample first = sample_of("A", a, a.read(*noisiest));
   const Sample second = sample_of("B", b, b.read(*noisiest));
   if (a.shape.size() > 1) result.cause = find_fault(first, second);

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <random>
 
 #include "checkpoint/json.h"
 
@@ -23,18 +22,8 @@ bool is_within(const fs::path& inner, const fs::path& outer) {
   return std::ranges::mismatch(outer, inner).in1 == outer.end();
 }
 
-fs::path hidden_beside(const fs::path& path) {
-  return path.parent_path() / fmt::format(".nybble-{:08x}{}", std::random_device()(), partial_suffix);
-}
-
 bool is_vacant(const fs::path& path) {
   return !fs::exists(path) || (fs::is_directory(path) && fs::is_empty(path));
-}
-
-void write_text(const fs::path& path, std::string_view text) {
-  OutputFile file(path);
-  file.write(bytes_of(text));
-  file.commit();
 }
 
 template <class Work>

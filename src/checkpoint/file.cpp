@@ -38,6 +38,16 @@ void refuse(const std::filesystem::path& path, std::string_view cause) {
   throw FileError(fmt::format("{}: {}", printable(path.string()), cause));
 }
 
+std::filesystem::path hidden_beside(const std::filesystem::path& path) {
+  return path.parent_path() / fmt::format(".nybble-{:08x}{}", std::random_device()(), partial_suffix);
+}
+
+void write_text(const std::filesystem::path& path, std::string_view text) {
+  OutputFile file(path);
+  file.write(bytes_of(text));
+  file.commit();
+}
+
 std::string quote(std::string_view text) {
   constexpr size_t longest = 120;
   return fmt::format("{:?}{}", text.substr(0, longest), text.size() > longest ? "..." : "");
@@ -134,8 +144,7 @@ OutputFile::OutputFile(std::filesystem::path path) : path_(std::move(path)) {
   std::error_code ignored;  // Opening the file reports whatever is wrong with its folder.
   const auto status = std::filesystem::status(path_, ignored);
   if (exists(status) && !is_regular_file(status)) checkpoint::refuse(path_, "it is not a regular file");
-  // Beside the destination, since a rename is atomic only within one file system.
-  partial_ = path_.parent_path() / fmt::format(".nybble-{:08x}.partial", std::random_device()());
+  partial_ = checkpoint::hidden_beside(path_);
   const auto mode = exists(status) ? static_cast<mode_t>(status.permissions()) : 0666;
   descriptor_ = open(partial_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
   if (descriptor_ < 0) refuse_with_errno(path_, "write it");

@@ -27,6 +27,13 @@ std::string printable(std::string_view text);
 inline std::span<const std::byte> bytes_of(std::string_view text) { return std::as_bytes(std::span(text)); }
 std::string little_endian(uint64_t value, size_t size);
 
+inline constexpr std::string_view partial_suffix = ".partial";
+/// A new name for what is to replace `path`. It lies beside it, since a rename is atomic only within one file
+/// system.
+std::filesystem::path hidden_beside(const std::filesystem::path& path);
+/// The file appears whole or not at all.
+void write_text(const std::filesystem::path& path, std::string_view text);
+
 /// The tensor, or a copy if its elements are misaligned.
 Tensor aligned(const Tensor& tensor);
 

@@ -3,13 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <map>
 #include <mutex>
 
 #include "checkpoint/file.h"
 #include "checkpoint/kernels.h"
+#include "formats/text.h"
 #include "nybble/error.h"
 #include "nybble/kernel.h"
 
@@ -43,11 +43,10 @@ Value description_of(std::string_view spelling) {
   if (std::ranges::count(Format::names(), spelling) > 0)
     return evaluate("block_format", {{std::string(spelling)}});
   if (fields.size() < 3) refuse_spelling(spelling);
-  const auto number = [&](std::string_view text) {
-    int64_t value = 0;
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-    if (error != std::errc() || end != text.data() + text.size()) refuse_spelling(spelling);
-    return value;
+  const auto number = [&](std::string_view digits) {
+    const auto value = text::number<int64_t>(digits);
+    if (!value) refuse_spelling(spelling);
+    return *value;
   };
   Tuple block;
   for (const std::string_view size : split(fields[2], 'x'))

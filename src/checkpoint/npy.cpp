@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "checkpoint/file.h"
+#include "formats/complex.h"
 #include "nybble/checkpoint.h"
 
 namespace nybble {
@@ -150,7 +151,7 @@ std::string descriptor_of(DType dtype) {
 
 Tensor byte_swapped(const Tensor& tensor) {
   Tensor swapped = tensor.copy();
-  const size_t width = tensor.dtype().bytes() / (tensor.dtype().kind() == DTypeKind::Complex ? 2 : 1);
+  const size_t width = part_dtype(tensor.dtype()).bytes();
   const std::span<std::byte> bytes = swapped.bytes();
   for (size_t start = 0; start < bytes.size(); start += width)
     std::ranges::reverse(bytes.subspan(start, width));

@@ -21,8 +21,6 @@ std::optional<DType> plain_dtype(const std::string& spelling) {
   return {};
 }
 
-bool holds_floats(const Weight& weight) { return weight.format || weight.elements.tensor.dtype().is_float(); }
-
 bool matches(const std::string& pattern, const Weight& weight) {
   // A module's own name, such as "lm_head" or "model.layers.0.mlp", stands for all that it holds.
   return std::ranges::any_of(
@@ -52,7 +50,7 @@ void check_patterns(const Source& source, const ConvertOptions& options, Plan& p
 /// Why the options leave this weight. Empty if they choose it.
 std::string reason_to_pass(const Step& step, const Plan& plan, const ConvertOptions& options) {
   const Weight& weight = *step.weight;
-  if (!holds_floats(weight)) return "not floats";
+  if (!weight.holds_floats()) return "not floats";
   if (plan.format && step.role == Role::Vector) return std::string(reason_to_leave(step.role));
   if (matches_any(options.exclude, weight)) return "excluded";
   if (plan.format && weight.count() == 0) return "empty";

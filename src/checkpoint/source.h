@@ -12,7 +12,6 @@ namespace nybble::checkpoint {
 inline constexpr const char* config_name = "config.json";
 inline constexpr const char* modelopt_config_name = "hf_quant_config.json";
 inline constexpr std::string_view index_suffix = ".safetensors.index.json";
-inline constexpr std::string_view partial_suffix = ".partial";
 
 struct Shard {
   std::string name;

@@ -63,6 +63,7 @@ struct Weight {
   int64_t depth() const { return shape.empty() ? 1 : shape.back(); }
   int64_t rows() const { return shape.size() < 2 ? 1 : shape[shape.size() - 2]; }
   int64_t matrices() const;
+  bool holds_floats() const { return format != nullptr || elements.tensor.dtype().is_float(); }
   int64_t count() const { return matrices() * rows() * depth(); }
   Shape model_shape() const;
   Shape scale_shape(Block block) const;

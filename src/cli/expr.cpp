@@ -4,9 +4,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <charconv>
 #include <set>
 
+#include "formats/text.h"
 #include "nybble/error.h"
 #include "nybble/mapping.h"
 #include "nybble/rocroller.h"
@@ -16,20 +16,13 @@ namespace {
 
 using namespace rocroller;
 
-template <class Number, class... Base>
-std::optional<Value> as_number(std::string_view word, Base... base) {
-  Number number{};
-  const auto [end, error] = std::from_chars(word.begin(), word.end(), number, base...);
-  return error == std::errc() && end == word.end() ? std::optional(Value(number)) : std::nullopt;
-}
-
 Value parse_value(std::string_view word) {
   if (word == "true" || word == "false") return word == "true";
-  if (auto number =
-          word.starts_with("0x") ? as_number<uint64_t>(word.substr(2), 16) : as_number<int64_t>(word))
+  if (auto number = word.starts_with("0x") ? text::number<uint64_t>(word.substr(2), 16) : std::nullopt)
     return *number;
-  if (auto number = as_number<uint64_t>(word)) return *number;
-  if (auto number = as_number<double>(word)) return *number;
+  if (auto number = text::number<int64_t>(word)) return *number;
+  if (auto number = text::number<uint64_t>(word)) return *number;
+  if (auto number = text::number<double>(word)) return *number;
   throw Error(fmt::format("--arg: {:?} is not a number, true or false", word));
 }
 
@@ -151,8 +144,7 @@ class Report {
     const Program program(expression, settings_);
     const Tensor value = program.evaluate({}, bound);
     outcome.text = to_text(value, program.type());
-    if (const auto count = as_number<uint64_t>(outcome.text); count && count->as<int64_t>())
-      outcome.count = *count->as<int64_t>();
+    if (const auto count = text::number<int64_t>(outcome.text); count && *count >= 0) outcome.count = *count;
     return outcome;
   }
 

@@ -3,12 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cctype>
-#include <charconv>
 #include <optional>
 #include <string_view>
 
 #include "cli/quantized_inputs.h"
+#include "formats/text.h"
 #include "nybble/checkpoint.h"
 #include "nybble/error.h"
 #include "nybble/quantized.h"
@@ -31,29 +30,16 @@ std::optional<FileWord> as_file(std::string_view word, std::string_view extensio
   return {};
 }
 
-bool is_name(std::string_view word) {
-  const auto is_letter = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c >= 0x80; };
-  return !word.empty() && std::ranges::all_of(word, is_letter);
-}
-
-template <class Number>
-std::optional<Value> as_number(std::string_view word) {
-  Number number{};
-  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
-  if (error != std::errc() || end != word.data() + word.size()) return {};
-  return Value(number);
-}
-
 Value parse_constant(std::string_view word) {
-  if (auto number = as_number<int64_t>(word)) return *number;
-  if (auto number = as_number<uint64_t>(word)) return *number;
-  if (auto number = as_number<double>(word)) return *number;
+  if (auto number = text::number<int64_t>(word)) return *number;
+  if (auto number = text::number<uint64_t>(word)) return *number;
+  if (auto number = text::number<double>(word)) return *number;
   if (word == "True" || word == "False") return word == "True";
   if (word == "None") return {};
   for (const DType dtype : DType::built_in()) {
     if (word == dtype.name()) return dtype;
   }
-  if (is_name(word)) return std::string(word);
+  if (text::is_word(word)) return std::string(word);
   throw Error(fmt::format("{:?} is not a .npy file, a .safetensors file, a number or a name", word));
 }
 
@@ -168,7 +154,7 @@ std::vector<Argument> read_arguments(const Kernel& kernel, std::span<const std::
   for (std::string_view word : words) {
     std::string_view keyword;
     if (const size_t equals = word.find('=');
-        equals != std::string_view::npos && is_name(word.substr(0, equals))) {
+        equals != std::string_view::npos && text::is_word(word.substr(0, equals))) {
       keyword = word.substr(0, equals);
       word.remove_prefix(equals + 1);
     }

@@ -3,11 +3,11 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <charconv>
 #include <filesystem>
 #include <sstream>
 
 #include "cli/signals.h"
+#include "formats/text.h"
 #include "nybble/futhark.h"
 #include "nybble/mapping.h"
 #include "nybble/saving.h"
@@ -17,16 +17,15 @@ namespace {
 
 using Path = std::filesystem::path;
 
-std::map<std::string, int64_t> parse_sizes(const std::string& text) {
+std::map<std::string, int64_t> parse_sizes(const std::string& list) {
   std::map<std::string, int64_t> sizes;
-  std::istringstream items(text);
+  std::istringstream items(list);
   for (std::string item; std::getline(items, item, ',');) {
-    const size_t equals = std::min(item.find('='), item.size() - 1);
-    const char* last = item.data() + item.size();
-    const auto [end, error] =
-        std::from_chars(item.data() + std::min(equals + 1, item.size()), last, sizes[item.substr(0, equals)]);
-    if (error != std::errc() || end != last)
-      throw Error(fmt::format("--sizes takes a list such as m=8,k=4096, not {:?}", text));
+    const size_t equals = item.find('=');
+    const auto size =
+        equals != std::string::npos ? text::number<int64_t>(item.substr(equals + 1)) : std::nullopt;
+    if (!size) throw Error(fmt::format("--sizes takes a list such as m=8,k=4096, not {:?}", list));
+    sizes[item.substr(0, equals)] = *size;
   }
   return sizes;
 }

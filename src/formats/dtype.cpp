@@ -7,6 +7,7 @@
 #include <bit>
 #include <vector>
 
+#include "formats/complex.h"
 #include "formats/float_format.h"
 #include "formats/scalar.h"
 #include "formats/text.h"
@@ -50,8 +51,6 @@ std::vector<uint64_t> extreme_codes(DType dtype) {
   return codes;
 }
 
-DType real_part(DType dtype) { return dtype == complex64 ? f32 : dtype == complex128 ? f64 : dtype; }
-
 }  // namespace
 
 DType DType::parse(std::string_view spelling) {
@@ -84,7 +83,7 @@ bool DType::is_native() const {
 bool DType::holds(DType other) const {
   if (*this == other) return true;
   if (*this == handle || other == handle) return false;
-  if (kind() == DTypeKind::Complex) return real_part(*this).holds(real_part(other));
+  if (kind() == DTypeKind::Complex) return part_dtype(*this).holds(part_dtype(other));
   if (other.kind() == DTypeKind::Complex) return false;
   return std::ranges::all_of(extreme_codes(other), [&](uint64_t code) {
     const uint64_t held = cast_code(code, other, *this);

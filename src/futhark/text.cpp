@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "formats/complex.h"
+
 namespace nybble::futhark {
 
 std::optional<DType> primitive(std::string_view name) {
@@ -14,7 +16,7 @@ std::optional<DType> primitive(std::string_view name) {
 }
 
 DType storage_of(DType dtype) {
-  if (dtype.kind() == DTypeKind::Complex) return dtype == complex64 ? f32 : f64;
+  if (is_complex(dtype)) return part_dtype(dtype);
   return primitive(dtype.name()) ? dtype : DType::integer(8 * dtype.bytes(), false);
 }
 

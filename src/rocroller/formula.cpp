@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "formats/scalar.h"
+#include "formats/text.h"
 #include "nybble/error.h"
 #include "rocroller/ops.h"
 #include "rocroller/types.h"
@@ -39,8 +40,7 @@ Term literal_term(const Literal& literal, F8Mode mode) {
   if (dtype.is_integer()) {
     text += fmt::format("{}{}", dtype.is_signed_integer() ? "" : "u", dtype.bits() == 64 ? "ll" : "");
   } else if (dtype.bits() >= 32 && std::isfinite(to_double(literal.bits(), dtype))) {
-    text += fmt::format("{}{}", text.find_first_of(".e") == std::string::npos ? ".0" : "",
-                        dtype == f32 ? "f" : "");
+    text = text::as_float(text) + (dtype == f32 ? "f" : "");
   } else {
     text = fmt::format("{}({})", type.to_string(), text);
   }

@@ -5,7 +5,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 
 #include "formats/scalar.h"
@@ -35,15 +34,14 @@ uint64_t read_integer(Io& io, DType dtype) {
   const bool is_negative = text::take(text, "-");
   if (!is_negative) text::take(text, "+");
   const int base = text::take(text, "0x") || text::take(text, "0X") ? 16 : text.starts_with('0') ? 8 : 10;
-  uint64_t magnitude = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), magnitude, base);
+  const auto magnitude = text::number<uint64_t>(text, base);
   const uint64_t most = !dtype.is_signed_integer() ? (is_negative ? 0 : low_bits(dtype.bits()))
                                                    : low_bits(dtype.bits() - 1) + (is_negative ? 1 : 0);
-  if (error != std::errc() || end != text.end() || magnitude > most) {
+  if (!magnitude || *magnitude > most) {
     io.fail(
         fmt::format("expected an integer that fits in {}, but found {}", dtype.name(), serial::quote(whole)));
   }
-  return (is_negative ? -magnitude : magnitude) & low_bits(dtype.bits());
+  return (is_negative ? -*magnitude : *magnitude) & low_bits(dtype.bits());
 }
 
 bool read_truth(Io& io) {

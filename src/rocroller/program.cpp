@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "formats/complex.h"
 #include "formats/scalar.h"
 #include "nybble/error.h"
 #include "rocroller/lower.h"
@@ -85,7 +86,7 @@ Tensor Program::evaluate(std::span<const std::byte> argument_block, const Kernel
 std::string to_text(const Tensor& value, VariableType type) {
   const Tensor dense = value.contiguous();
   const DType dtype = value.dtype();
-  const DType part = dtype == complex64 ? f32 : dtype == complex128 ? f64 : dtype;
+  const DType part = part_dtype(dtype);
   std::vector<std::string> elements;
   for (size_t at = 0; at < dense.bytes().size(); at += part.bytes()) {
     uint64_t code = 0;

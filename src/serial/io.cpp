@@ -9,7 +9,6 @@
 #include <system_error>
 
 #include "checkpoint/file.h"
-#include "nybble/checkpoint.h"
 #include "runtime/float_mode.h"
 #include "serial/io_state.h"
 
@@ -216,10 +215,6 @@ std::string read_text(const std::string& path) {
   return text;
 }
 
-void write_text(const std::string& path, std::string_view text) {
-  OutputFile file(path);
-  file.write(checkpoint::bytes_of(text));
-  file.commit();
-}
+void write_text(const std::string& path, std::string_view text) { checkpoint::write_text(path, text); }
 
 }  // namespace nybble::serial

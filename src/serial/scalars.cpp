@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <charconv>
 #include <cmath>
 
 #include "formats/scalar.h"
@@ -21,20 +20,16 @@ std::optional<Wide> parse_integer(std::string_view text) {
   const bool is_negative = text::take(text, "-");
   if (!is_negative) text::take(text, "+");
   const int base = text::take(text, "0x") ? 16 : 10;
-  uint64_t magnitude = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), magnitude, base);
-  if (error != std::errc() || end != text.end()) return std::nullopt;
-  return is_negative ? -Wide{magnitude} : Wide{magnitude};
+  const auto magnitude = text::number<uint64_t>(text, base);
+  if (!magnitude) return std::nullopt;
+  return is_negative ? -Wide{*magnitude} : Wide{*magnitude};
 }
 
 /// `T` is float or double, so that each is rounded once.
 template <class T>
 std::optional<double> parse_finite(std::string_view text) {
   text::take(text, "+");
-  T value = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  if (error != std::errc() || end != text.end()) return std::nullopt;
-  return value;
+  return text::number<T>(text);
 }
 
 /// The NaN that `.nan` stands for is the one that casts write. Any other is spelled by its code:

@@ -1,6 +1,6 @@
 #pragma once
 
-namespace nybble::types {
+namespace nybble {
 
 /// A visitor made of lambdas.
 template <class... Cases>
@@ -10,4 +10,4 @@ struct Overloaded : Cases... {
 template <class... Cases>
 Overloaded(Cases...) -> Overloaded<Cases...>;
 
-}  // namespace nybble::types
+}  // namespace nybble

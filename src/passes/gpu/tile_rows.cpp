@@ -190,20 +190,6 @@ class RowTiler {
   int64_t fewest_rows_ = 1;
 };
 
-Users count_users(plan::Plan& plan) {
-  Users users;
-  for_each_block(plan.body, [&](plan::Block& block) {
-    for (const plan::Step& step : block) {
-      if (std::holds_alternative<plan::If>(step.action) || std::holds_alternative<plan::While>(step.action))
-        continue;
-      plan::Uses uses = uses_of(step);
-      uses.reads.merge(uses.writes);
-      for (BufferId buffer : uses.reads) ++users[buffer];
-    }
-  });
-  return users;
-}
-
 void add_tiled(Scheduling& scheduling, const Kernel& kernel, const Users& users, plan::Block& steps) {
   if (kernel.stages.size() > 1) {
     for (const Kernel& form : {with_terms_apart(scheduling, kernel), kernel}) {
@@ -218,7 +204,7 @@ void add_tiled(Scheduling& scheduling, const Kernel& kernel, const Users& users,
 }  // namespace
 
 void tile_rows(Scheduling& scheduling) {
-  const Users users = count_users(scheduling.plan);
+  const Users users = plan::count_users(scheduling.plan.body);
   for_each_block(scheduling.plan.body, [&](plan::Block& block) {
     plan::Block steps;
     for (plan::Step& step : block) {

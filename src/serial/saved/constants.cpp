@@ -56,33 +56,34 @@ Value saved::value_of_constant(const Known& known) {
 
 Tuple parts_of(const Constant& constant) {
   return std::visit(
-      types::Overloaded{
-          [](const check::Ellipsis&) { return tagged("ellipsis"); },
-          [](const check::DTypeVariable& variable) {
-            return tagged("type_var", variable.name,
-                          variable.kind ? Value(static_cast<int64_t>(*variable.kind)) : Value());
-          },
-          [](const check::FormerPtr& former) {
-            const Value arguments = former->arguments ? values_of(*former->arguments) : Value();
-            if (!former->name) return tagged("generic", std::string(saved::generic_name(*former)), arguments);
-            const bool is_constructor = former->kind == check::Former::Kind::Constructor;
-            return tagged("data", Constant::data_class(*former->name),
-                          is_constructor ? Value(former->constructor().name) : Value(), arguments);
-          },
-          [](const check::Annotation& type) {
-            return tagged("tensor", saved::value_of_constant(*type.element), values_of(type.axes));
-          },
-          [](const check::Tuple& type) {
-            if (!saved::is_quantized_type(type)) return tagged("opaque");
-            return tagged("quantized", saved::value_of_constant(type.items[check::quantized_field::format]),
-                          values_of(saved::axes_of_quantized_type(type)));
-          },
-          [](const check::Import& import) { return tagged("import", import.module); },
-          [](const std::shared_ptr<const check::RecordClass>& record) {
-            return tagged("class", Tuple{{}, RecordType(record)}, values_of(record->annotations));
-          },
-          [](const check::Callable&) { return tagged("function"); },
-          [](const auto&) { return tagged("opaque"); }},
+      Overloaded{[](const check::Ellipsis&) { return tagged("ellipsis"); },
+                 [](const check::DTypeVariable& variable) {
+                   return tagged("type_var", variable.name,
+                                 variable.kind ? Value(static_cast<int64_t>(*variable.kind)) : Value());
+                 },
+                 [](const check::FormerPtr& former) {
+                   const Value arguments = former->arguments ? values_of(*former->arguments) : Value();
+                   if (!former->name)
+                     return tagged("generic", std::string(saved::generic_name(*former)), arguments);
+                   const bool is_constructor = former->kind == check::Former::Kind::Constructor;
+                   return tagged("data", Constant::data_class(*former->name),
+                                 is_constructor ? Value(former->constructor().name) : Value(), arguments);
+                 },
+                 [](const check::Annotation& type) {
+                   return tagged("tensor", saved::value_of_constant(*type.element), values_of(type.axes));
+                 },
+                 [](const check::Tuple& type) {
+                   if (!saved::is_quantized_type(type)) return tagged("opaque");
+                   return tagged("quantized",
+                                 saved::value_of_constant(type.items[check::quantized_field::format]),
+                                 values_of(saved::axes_of_quantized_type(type)));
+                 },
+                 [](const check::Import& import) { return tagged("import", import.module); },
+                 [](const std::shared_ptr<const check::RecordClass>& record) {
+                   return tagged("class", Tuple{{}, RecordType(record)}, values_of(record->annotations));
+                 },
+                 [](const check::Callable&) { return tagged("function"); },
+                 [](const auto&) { return tagged("opaque"); }},
       constant.known().value);
 }
 

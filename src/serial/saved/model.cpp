@@ -8,6 +8,7 @@
 #include <charconv>
 #include <cstring>
 
+#include "formats/complex.h"
 #include "formats/scalar.h"
 
 namespace nybble::saved {
@@ -38,10 +39,9 @@ void map_format(Io& io, FloatFormat& format) {
 }
 
 /// A complex element is two numbers.
-DType part_of(DType dtype) { return dtype == complex64 ? f32 : dtype == complex128 ? f64 : dtype; }
 
 void map_numbers(Io& io, Array& array, bool is_one) {
-  const DType part = part_of(array.element.dtype);
+  const DType part = part_dtype(array.element.dtype);
   const size_t size = part.bytes();
   std::vector<std::byte> read;
   const auto number = [&](size_t i) {
@@ -187,7 +187,7 @@ struct FormKeys {
     Array& array = scalar.array;
     io.required(key, array.element);
     io.at("value", [&] {
-      map_numbers(io, array, part_of(array.element.dtype) == array.element.dtype);
+      map_numbers(io, array, !is_complex(array.element.dtype));
       check_size(io, array);
     });
   }
@@ -279,7 +279,7 @@ static void mapping(Io& io, Item& item) {
 static void mapping(Io& io, Array& array) {
   io.required("dtype", array.element);
   io.required("shape", array.shape, serial::flow);
-  if (io.is_writing() ? array.bytes->size() > most_listed_numbers * part_of(array.element.dtype).bytes()
+  if (io.is_writing() ? array.bytes->size() > most_listed_numbers * part_dtype(array.element.dtype).bytes()
                       : io.has("bytes")) {
     io.at("bytes", [&] { map_bytes(io, array); });
   } else {

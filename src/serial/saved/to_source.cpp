@@ -12,7 +12,9 @@
 #include <ranges>
 
 #include "check/scope.h"
+#include "formats/complex.h"
 #include "formats/scalar.h"
+#include "formats/text.h"
 #include "serial/document.h"
 #include "serial/saved/model.h"
 #include "syntax/parse.h"
@@ -32,15 +34,11 @@ std::string string_literal(std::string_view text) {
 
 /// A name from a file must not become code.
 std::string identifier(const std::string& name) {
-  const auto is_letter = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c >= 0x80; };
-  if (!name.empty() && std::ranges::all_of(name, is_letter)) return name;
+  if (text::is_word(name)) return name;
   throw FileError(fmt::format("cannot write {} as source, since it is not a name", serial::quote(name)));
 }
 
-std::string float_literal(double number) {
-  const std::string text = fmt::to_string(number);
-  return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
-}
+std::string float_literal(double number) { return text::as_float(fmt::to_string(number)); }
 
 std::string tuple_literal(const std::vector<std::string>& items) {
   return fmt::format("({}{})", fmt::join(items, ", "), items.size() == 1 ? "," : "");
@@ -382,7 +380,7 @@ class Writer {
   /// Floats are written as their codes if one of them is not finite.
   std::string of(const Array& array) const {
     const DType dtype = array.element.dtype;
-    const DType part = dtype == complex64 ? f32 : dtype == complex128 ? f64 : dtype;
+    const DType part = part_dtype(dtype);
     std::vector<uint64_t> codes(array.bytes->size() / part.bytes());
     for (size_t i = 0; i < codes.size(); i++)
       std::memcpy(&codes[i], &(*array.bytes)[i * part.bytes()], part.bytes());

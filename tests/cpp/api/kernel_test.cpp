@@ -11,13 +11,6 @@ namespace {
 
 using Sizes = std::vector<int64_t>;
 
-template <class T>
-std::vector<T> elements(const Tensor& tensor) {
-  Tensor dense = tensor.contiguous();
-  const auto* data = static_cast<const T*>(dense.data());
-  return {data, data + dense.element_count()};
-}
-
 class Api : public testing::Test {
  protected:
   std::vector<float> numbers{1, 2, 3, 4, 5, 6};
@@ -40,9 +33,9 @@ def summarise(x: ny.f32["m", "n"]):
 
 TEST_F(Api, CallsByPositionAndKeyword) {
   const Kernel& scale = module.kernel("scale");
-  EXPECT_EQ(elements<float>(scale(matrix).tensor()), (std::vector<float>{2, 4, 6, 8, 10, 12}));
+  EXPECT_EQ(to_vector<float>(scale(matrix).tensor()), (std::vector<float>{2, 4, 6, 8, 10, 12}));
   std::array arguments{Argument{-1, "by"}, Argument{matrix, "x"}};
-  EXPECT_EQ(elements<float>(scale.interpret(arguments).tensor()),
+  EXPECT_EQ(to_vector<float>(scale.interpret(arguments).tensor()),
             (std::vector<float>{-1, -2, -3, -4, -5, -6}));
   scale.call(arguments, matrix);
   EXPECT_EQ(numbers, (std::vector<float>{-1, -2, -3, -4, -5, -6}));
@@ -50,14 +43,14 @@ TEST_F(Api, CallsByPositionAndKeyword) {
 
 TEST_F(Api, ReturnsRecords) {
   Value summary = module.kernel("summarise")(matrix);
-  EXPECT_EQ(elements<float>(summary.field("total").tensor()), (std::vector<float>{6, 15}));
+  EXPECT_EQ(to_vector<float>(summary.field("total").tensor()), (std::vector<float>{6, 15}));
   EXPECT_EQ(summary.field("peak").description(), "f32[]");
   EXPECT_THROW(summary.field("mean"), CallError);
 }
 
 TEST_F(Api, OffersTheLibrary) {
   Value codes = Kernel::library("cast")(matrix, DType::parse("float4_e2m1fn"));
-  EXPECT_EQ(elements<uint8_t>(codes.tensor()), (std::vector<uint8_t>{2, 4, 5, 6, 6, 7}));
+  EXPECT_EQ(to_vector<uint8_t>(codes.tensor()), (std::vector<uint8_t>{2, 4, 5, 6, 6, 7}));
   EXPECT_THROW(Kernel::library("scale"), Error);
   EXPECT_THROW(module.kernel("cast"), Error);
 }
@@ -75,7 +68,7 @@ TEST(Tensor, PacksLowBitsFirst) {
   Tensor packed = Tensor(DType::parse("float6_e2m3fn"), codes.data(), Sizes{5}).copy(true);
   ASSERT_EQ(packed.bytes().size(), 4U);
   EXPECT_EQ(*static_cast<uint32_t*>(packed.data()), 1U | 2U << 6 | 3U << 12 | 63U << 18 | 5U << 24);
-  EXPECT_EQ(elements<uint8_t>(packed), codes);
+  EXPECT_EQ(to_vector<uint8_t>(packed), codes);
 }
 
 TEST(Tensor, ExportsPairsAndReadsThemBack) {
@@ -85,7 +78,7 @@ TEST(Tensor, ExportsPairsAndReadsThemBack) {
   EXPECT_EQ(exported->dl_tensor.dtype.lanes, 2);
   EXPECT_EQ(exported->dl_tensor.shape[1], 2);
   EXPECT_EQ(*static_cast<uint32_t*>(exported->dl_tensor.data), 0x86427531U);
-  EXPECT_EQ(elements<uint8_t>(from_dlpack(exported)), elements<uint8_t>(transposed));
+  EXPECT_EQ(to_vector<uint8_t>(from_dlpack(exported)), to_vector<uint8_t>(transposed));
 }
 
 TEST(Tensor, RefusesWhatCannotBe) {
