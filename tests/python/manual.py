@@ -2,7 +2,7 @@
 
 python          Runs, with the names of the page's earlier blocks.
 pycon           Likewise, and must print what is shown. `...` stands for any text.
-sh              Each line must succeed.
+sh              Each line must succeed. One that starts with `.venv/` runs in the checkout.
 console         Each command must print what is shown.
 python error    Source that nybble must refuse with its heading's code, and the words of its last line.
 diff            A change to a copy of nybble's sources, which `make build` then builds.
@@ -34,6 +34,7 @@ from patched_build import PatchedBuild
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FILE_NAME = re.compile(r"(?:#|//) ([\w/]+\.\w+)\n")
+COMMAND = re.compile(r"^(\$ |>>> |\.venv/|[A-Z_]+=|(make|nybble|pip|python|import) )", re.MULTILINE)
 ERROR_PRELUDE = "import nybble as ny\nfrom nybble import List, Option, f32, i32\n"
 
 
@@ -73,7 +74,7 @@ class Reader:
             "console": self.run_console,
             "python error": self.compile_fault,
             "diff": lambda block: self.build.apply(block.text),
-            "text": lambda block: None,
+            "text": self.pass_over,
         }
         for block in blocks_of(page):
             print(f"{page.name}:{block.line}")  # A failure's output then ends with its place.
@@ -93,6 +94,9 @@ class Reader:
         path.write_text(text)
         # CMake finds its own file.
         self.unused_files.append(Path("cmake") if path.name == "CMakeLists.txt" else path)
+
+    def pass_over(self, block):
+        assert not COMMAND.search(block.text), "a command belongs in an `sh` or `console` block"
 
     def run_python(self, block):
         path = Path(f"line_{block.line}.py").absolute()  # A kernel needs its source in a file.
@@ -133,6 +137,7 @@ class Reader:
             self.make(*shlex.split(command, comments=True)[1:])
             return subprocess.CompletedProcess(command, 0, "")
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "timeout": 600}
+        options["cwd"] = ROOT if command.startswith(".venv/") else None
         environment = os.environ | self.build.environment
         return subprocess.run(["bash", "-o", "pipefail", "-c", command], env=environment, **options)
 

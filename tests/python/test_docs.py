@@ -53,6 +53,7 @@ def test_the_examples(page, reader):
     [
         "```\nls\n```",
         "    an indented block",
+        "```text\nmake test\n```",
         "```cpp\nint main() {}\n```",
         "```yaml\n# unused.yaml\nkey: 1\n```",
         "```sh\necho 'key: 2' > a.yaml\n```\n```yaml\n# a.yaml\nkey: 1\n```",
