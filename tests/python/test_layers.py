@@ -15,7 +15,7 @@ USES = {
         r"^nybble_component\((\w+)(.*)\)", (ROOT / "CMakeLists.txt").read_text(), re.M
     )
 }
-USES |= {"embedded": {"runtime"}, "cli": {"aot", "rocroller"}}
+USES |= {"bundled": set(), "embedded": {"runtime"}, "cli": {"aot", "rocroller"}}
 USES["aot"].add("embedded")
 
 # The folder that each public header belongs to. The rest are api's.
