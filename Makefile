@@ -75,7 +75,6 @@ lint: build .venv/installed-lint
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
-	$(BIN)/stubtest nybble --mypy-config-file pyproject.toml --allowlist tools/stubtest_allowlist.txt
 	$(FIND_CPP) | xargs -n 1 -P "$$(nproc)" clang-tidy-22 -p build --quiet
 
 build: build/build.ninja

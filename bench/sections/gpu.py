@@ -104,7 +104,8 @@ def peers(report: Report, inputs: Sequence[Any]) -> None:
         def round_trip(x: Any, codec: Any = codec) -> Any:
             return codec.dequantize(*codec.quantize(x)).bfloat16()
 
-        for kernel, theirs in [(ny.quantize, codec.quantize), (ny.fake_quantize, round_trip)]:
+        kernel: ny.Kernel
+        for kernel, theirs in (ny.quantize, codec.quantize), (ny.fake_quantize, round_trip):
             torch.compiler.reset()
             compiled = torch.compile(theirs, dynamic=False, fullgraph=True)
             ours = seconds(functools.partial(kernel, **options), inputs)

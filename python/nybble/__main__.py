@@ -2,4 +2,5 @@
 
 from nybble_command import main
 
-main()
+if __name__ == "__main__":
+    main()

@@ -2,88 +2,88 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Final
 
 class TrueType:
-    dtype: str
-    shape: list[str]
+    dtype: Final[str]
+    shape: Final[list[str]]
 
 class Port:
-    name: str
-    type: str
-    unique: bool
+    name: Final[str]
+    type: Final[str]
+    unique: Final[bool]
 
 class EntryNotes:
-    signature: str
-    inputs: list[TrueType]
-    outputs: list[TrueType]
+    signature: Final[str]
+    inputs: Final[list[TrueType]]
+    outputs: Final[list[TrueType]]
 
 class EntryPoint:
-    cfun: str
-    inputs: list[Port]
-    outputs: list[Port]
-    tuning_params: list[str]
-    attributes: list[str]
-    doc: str
-    nybble: EntryNotes | None
+    cfun: Final[str]
+    inputs: Final[list[Port]]
+    outputs: Final[list[Port]]
+    tuning_params: Final[list[str]]
+    attributes: Final[list[str]]
+    doc: Final[str]
+    nybble: Final[EntryNotes | None]
 
 class ArrayType:
-    ctype: str
-    elemtype: str
-    rank: int
-    new: str
-    free: str
-    values: str
-    shape: str
-    new_raw: str
-    values_raw: str
-    index: str
+    ctype: Final[str]
+    elemtype: Final[str]
+    rank: Final[int]
+    new: Final[str]
+    free: Final[str]
+    values: Final[str]
+    shape: Final[str]
+    new_raw: Final[str]
+    values_raw: Final[str]
+    index: Final[str]
 
 class Field:
-    name: str
-    type: str
-    project: str
+    name: Final[str]
+    type: Final[str]
+    project: Final[str]
 
 class RecordForm:
-    new: str
-    fields: list[Field]
+    new: Final[str]
+    fields: Final[list[Field]]
 
 class Constructor:
-    name: str
-    payload: list[str]
-    construct: str
-    destruct: str
+    name: Final[str]
+    payload: Final[list[str]]
+    construct: Final[str]
+    destruct: Final[str]
 
 class SumForm:
-    variant: str
-    variants: list[Constructor]
+    variant: Final[str]
+    variants: Final[list[Constructor]]
 
 class ArrayForm:
-    elemtype: str
-    rank: int
-    index: str
-    shape: str
-    new: str
-    set: str
-    zip: str
-    fields: list[Field]
+    elemtype: Final[str]
+    rank: Final[int]
+    index: Final[str]
+    shape: Final[str]
+    new: Final[str]
+    set: Final[str]
+    zip: Final[str]
+    fields: Final[list[Field]]
 
 class OpaqueType:
-    ctype: str
-    free: str
-    store: str
-    restore: str
-    record: RecordForm | None
-    sum: SumForm | None
-    array: ArrayForm | None
-    doc: str
+    ctype: Final[str]
+    free: Final[str]
+    store: Final[str]
+    restore: Final[str]
+    record: Final[RecordForm | None]
+    sum: Final[SumForm | None]
+    array: Final[ArrayForm | None]
+    doc: Final[str]
 
 class Manifest:
-    backend: str
-    version: str
-    generation: int
-    entry_points: dict[str, EntryPoint]
-    types: dict[str, ArrayType | OpaqueType]
+    backend: Final[str]
+    version: Final[str]
+    generation: Final[int]
+    entry_points: Final[dict[str, EntryPoint]]
+    types: Final[dict[str, ArrayType | OpaqueType]]
     @staticmethod
     def read(path: str | os.PathLike[str]) -> Manifest: ...
     @staticmethod

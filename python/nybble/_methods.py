@@ -118,7 +118,8 @@ def _is_value(item: object) -> bool:
 
 @functools.cache
 def _record_class(name: str, fields: tuple[str, ...]) -> Any:
-    made: Any = collections.namedtuple("View", [f"field{i}" for i in range(len(fields))])  # type: ignore[misc]
+    make: Any = collections.namedtuple
+    made = make("View", [f"field{i}" for i in range(len(fields))])
     made.__name__, made._fields = name, fields  # It would have refused names that start with `_`.
     return made
 

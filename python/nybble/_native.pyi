@@ -1,7 +1,7 @@
 import builtins
 import enum
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Literal, overload
+from typing import Any, Final, Literal, overload
 
 import numpy as np
 
@@ -17,7 +17,7 @@ class FileError(Error): ...
 class InternalError(RuntimeError): ...
 
 class DType:
-    _numpy_name: str
+    _numpy_name: Final[str]
     @property
     def name(self) -> str: ...
     @property
@@ -32,6 +32,7 @@ class DType:
         self, x: object, /, *, rounding: str | None = None, saturate: bool = False, seed: object = None
     ) -> Any: ...
     def __getitem__(self, axes: object) -> TensorType: ...
+    __iter__: None
     def __or__(self, other: object) -> type[object]: ...
     def __ror__(self, other: object) -> type[object]: ...
 
@@ -109,8 +110,8 @@ class Tensor:
     def __dlpack_device__(self) -> tuple[int, int]: ...
 
 class Quantized:
-    _parts: tuple[Any, ...]
-    _torch_parts: tuple[Any, ...]
+    _parts: Final[tuple[Any, ...]]
+    _torch_parts: Final[tuple[Any, ...]]
     def __init__(
         self,
         qdata: object,
@@ -140,6 +141,7 @@ class Quantized:
     def T(self) -> Quantized: ...
     @property
     def mT(self) -> Quantized: ...
+    __array_ufunc__: None
     def __len__(self) -> int: ...
     def __getitem__(self, index: object) -> Quantized: ...
     def __matmul__(self, other: object) -> Any: ...
@@ -156,10 +158,10 @@ class Role(enum.Enum):
     CAPTURE = 2
 
 class RecordType:
-    name: str
-    fields: list[str]
-    identity: int
-    defaults: tuple[Any, ...]
+    name: Final[str]
+    fields: Final[list[str]]
+    identity: Final[int]
+    defaults: Final[tuple[Any, ...]]
     def __init__(
         self, name: str, fields: Sequence[str], annotations: Iterable[object], defaults: Iterable[object], /
     ) -> None: ...
@@ -187,15 +189,15 @@ class Constant:
     def unusable(description: str, /) -> Constant: ...
 
 class Definition:
-    name: str
-    docstring: str
-    declaration: str
-    warnings: list[str]
+    name: Final[str]
+    docstring: Final[str]
+    declaration: Final[str]
+    warnings: Final[list[str]]
 
 class CheckedModule:
-    kernels: list[Definition]
-    classes: dict[str, type]
-    types: list[tuple[str, Type]]
+    kernels: Final[list[Definition]]
+    classes: Final[dict[str, type]]
+    types: Final[list[tuple[str, Type]]]
 
 class Kind(enum.IntEnum):
     TYPE = 0
@@ -207,7 +209,7 @@ class Kind(enum.IntEnum):
     TYPE_DATA = 6
 
 class Type:
-    _identity: int
+    _identity: Final[int]
     @property
     def kind(self) -> Kind: ...
     @property
@@ -275,9 +277,9 @@ class RocRollerSettings:
     def __init__(self, f8_mode: str, wavefront_size: int, types: dict[str, str], /) -> None: ...
 
 class RocRollerNode:
-    tag: str | None
-    operands: list[RocRollerNode]
-    attributes: dict[str, Any]
+    tag: Final[str | None]
+    operands: Final[list[RocRollerNode]]
+    attributes: Final[dict[str, Any]]
     @staticmethod
     def make(tag: str, operands: list[RocRollerNode], attributes: dict[str, Any], /) -> RocRollerNode: ...
     @staticmethod
@@ -300,8 +302,8 @@ class RocRollerNode:
     def inputs(self) -> dict[str, tuple[RocRollerNode, str]]: ...
 
 class RocRollerProgram:
-    kernel: Definition
-    source: str
+    kernel: Final[Definition]
+    source: Final[str]
     def __init__(self, expression: RocRollerNode, settings: RocRollerSettings, /) -> None: ...
     def evaluate(self, block: bytes, values: dict[str, Any], /) -> Any: ...
 

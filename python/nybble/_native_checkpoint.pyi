@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Final
 
 from ._native import Framework
 
@@ -13,72 +13,72 @@ class _Report:
     def json(self) -> str: ...
 
 class Deviation:
-    signal: float
-    noise: float
-    worst: float
-    snr: float
+    signal: Final[float]
+    noise: Final[float]
+    worst: Final[float]
+    snr: Final[float]
 
 class InspectedTensor:
-    name: str
-    format: str
-    shape: tuple[int, ...]
-    bytes: int
-    bits_per_weight: float
-    findings: list[str]
+    name: Final[str]
+    format: Final[str]
+    shape: Final[tuple[int, ...]]
+    bytes: Final[int]
+    bits_per_weight: Final[float]
+    findings: Final[list[str]]
 
 class Inspection(_Report):
-    path: str
-    layout: str
-    files: list[str]
-    tensors: list[InspectedTensor]
-    weights: int
-    bytes: int
-    bits_per_weight: float
+    path: Final[str]
+    layout: Final[str]
+    files: Final[list[str]]
+    tensors: Final[list[InspectedTensor]]
+    weights: Final[int]
+    bytes: Final[int]
+    bits_per_weight: Final[float]
 
 class ConvertedTensor:
-    name: str
-    deviation: Deviation
+    name: Final[str]
+    deviation: Final[Deviation]
 
 class LeftTensor:
-    name: str
-    reason: str
+    name: Final[str]
+    reason: Final[str]
 
 class Conversion(_Report):
-    path: str
-    format: str
-    layout: str
-    converted: list[ConvertedTensor]
-    left: list[LeftTensor]
-    notes: list[str]
-    source_bytes: int
-    bytes: int
-    deviation: Deviation
+    path: Final[str]
+    format: Final[str]
+    layout: Final[str]
+    converted: Final[list[ConvertedTensor]]
+    left: Final[list[LeftTensor]]
+    notes: Final[list[str]]
+    source_bytes: Final[int]
+    bytes: Final[int]
+    deviation: Final[Deviation]
 
 class ComparedTensor:
-    name: str
-    format_a: str
-    format_b: str
-    deviation: Deviation | None
-    cause: str
-    scale_rule: str
-    passed: bool
+    name: Final[str]
+    format_a: Final[str]
+    format_b: Final[str]
+    deviation: Final[Deviation | None]
+    cause: Final[str]
+    scale_rule: Final[str]
+    passed: Final[bool]
 
 class CodeUse:
-    side: str
-    format: str
-    values: list[float]
-    counts: list[int]
+    side: Final[str]
+    format: Final[str]
+    values: Final[list[float]]
+    counts: Final[list[int]]
 
 class Comparison(_Report):
-    path_a: str
-    path_b: str
-    layout_a: str
-    layout_b: str
-    threshold: float
-    tensors: list[ComparedTensor]
-    code_use: list[CodeUse]
-    deviation: Deviation
-    passed: bool
+    path_a: Final[str]
+    path_b: Final[str]
+    layout_a: Final[str]
+    layout_b: Final[str]
+    threshold: Final[float]
+    tensors: Final[list[ComparedTensor]]
+    code_use: Final[list[CodeUse]]
+    deviation: Final[Deviation]
+    passed: Final[bool]
     def html(self) -> str: ...
 
 def load(path: _Path, framework: Framework, /) -> dict[str, Any]: ...

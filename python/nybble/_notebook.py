@@ -6,6 +6,7 @@ import types
 import warnings
 import weakref
 from collections.abc import Iterator
+from inspect import getattr_static
 
 from ._native import KernelBase
 
@@ -51,7 +52,7 @@ def _meanings(function: types.FunctionType, visited: set[types.FunctionType]) ->
     for name in sorted(set(_global_names(function.__code__)) & function.__globals__.keys()):
         value = function.__globals__[name]
         if (callee := _function_of(value)) is None:
-            shows_only_an_address = type(value).__repr__ is object.__repr__
+            shows_only_an_address = getattr_static(value, "__repr__") is object.__repr__
             meanings[name] = repr(getattr(value, "__dict__", None) if shows_only_an_address else value)
         elif callee not in visited:
             visited.add(callee)

@@ -37,7 +37,8 @@ def record_type(cls: Any) -> RecordType:
 def record_class(record: RecordType) -> Any:
     cls = _classes.get(record.identity)
     if cls is None:  # It was declared in source text.
-        cls = collections.namedtuple(record.name, record.fields, rename=True, defaults=record.defaults)
+        make: Any = collections.namedtuple
+        cls = make(record.name, record.fields, rename=True, defaults=record.defaults)
         _types[cls] = record
         cls = _classes.setdefault(record.identity, cls)
     return cls

@@ -30,7 +30,7 @@ def _signature_of(definition: _native.Definition) -> inspect.Signature:
     header = ast.parse(f"def _{definition.declaration}: pass").body[0]
     assert isinstance(header, ast.FunctionDef)
     given = header.args
-    kinds = [_Parameter.POSITIONAL_ONLY] * len(given.posonlyargs)
+    kinds: list[Any] = [_Parameter.POSITIONAL_ONLY] * len(given.posonlyargs)
     kinds += [_Parameter.POSITIONAL_OR_KEYWORD] * len(given.args)
     defaults = [None] * (len(kinds) - len(given.defaults)) + given.defaults
     rows = [

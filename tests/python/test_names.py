@@ -4,13 +4,15 @@ import ast
 import inspect
 import pydoc
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import nybble as ny
-from processes import python
+from processes import environment, python
 from tools.write_stubs import STUB, stub_text
 
 ROOT = Path(__file__).parents[2]
@@ -29,6 +31,41 @@ def statements(text):
 
 def test_the_stub_is_up_to_date():
     assert statements(STUB.read_text()) == statements(stub_text()), "run tools/write_stubs.py"
+
+
+NOT_FAULTS = [
+    # stubtest misreads nanobind's functions and classes, `Final`, `functools.cache` and a quoted union.
+    r"is not a function|staticmethod but|disjoint base|metaclass differs|__nb_enum__|__init__ .* \*args",
+    r"read-only at runtime|_record_class is inconsistent|Operand is not",
+    # Every kernel takes `out`, only kernels have `ny.ops`, and this method only raises.
+    r'runtime does not have parameter "out"|nybble.ops |Quantized.__array__ ',
+    # Private modules in Python, which have no stubs; and what is not imported.
+    r"^nybble\.(_(?!native|futhark)|libnybble)|(_native_checkpoint|torch) failed to import",
+]
+# Without the frameworks, which would take most of its time.
+STUBTEST = "import sys, mypy.stubtest; sys.modules.update(torch=None, jax=None); mypy.stubtest.main()"
+STUBTEST_CONFIG = """
+[mypy]
+[mypy-jax.*,torch.*]
+follow_imports = skip
+follow_imports_for_stubs = True
+[mypy-nybble.torch,nybble._jax_tracing,nybble._torch_tracing]
+ignore_errors = True
+"""
+
+
+def test_the_stubs_agree_with_the_package(tmp_path):
+    (tmp_path / "mypy.ini").write_text(STUBTEST_CONFIG)
+    done = subprocess.run(
+        [sys.executable, "-c", STUBTEST, "nybble", "--concise", "--mypy-config-file", "mypy.ini"],
+        env=environment(MYPYPATH=str(ROOT / "python")),
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert "nybble._native.Tensor" in done.stdout, done.stdout + done.stderr
+    faults = [line for line in done.stdout.splitlines() if not re.search("|".join(NOT_FAULTS), line)]
+    assert not faults, "\n".join(faults)
 
 
 def test_the_librarys_classes_are_listed():
