@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "nybble/dlpack.h"
 #include "nybble/error.h"
@@ -40,6 +41,13 @@ struct HostData {
 
 /// What a Python object is needed for.
 enum class Role : uint8_t { Argument, Out, Capture };
+
+/// For every call of a kernel, since compiling, a `while` loop or an `arange` can make even the smallest
+/// long.
+auto without_gil(const auto& work) {
+  const nb::gil_scoped_release release;
+  return work();
+}
 
 // errors.cpp
 
@@ -85,6 +93,8 @@ class Importer {
   std::optional<Framework> framework_;
 };
 
+/// Each item, as a kernel would capture it.
+std::vector<Value> captured(nb::handle items);
 /// Where `out` has a tensor, that object is the result.
 nb::object to_python(const Value& value, Framework framework, nb::handle out = nb::none());
 std::string_view text_of(nb::handle string);

@@ -19,14 +19,6 @@ struct HostKernel {
   std::optional<Kernel> kernel;
 };
 
-/// Compiling, a `while` loop or an `arange` can make a call on the smallest arguments long, so the GIL is
-/// always released.
-template <class Work>
-auto without_gil(Work work) {
-  nb::gil_scoped_release release;
-  return work();
-}
-
 const Kernel& defined(nb::handle self) {
   if (!nb::isinstance<HostKernel>(self) || !nb::inst_ready(self)) throw CallError("this is not a kernel");
   std::optional<Kernel>& kernel = nb::inst_ptr<HostKernel>(self)->kernel;

@@ -61,11 +61,6 @@ nb::object from_saved(const Saved& object) {
       .attr("_rebuilt")("module", nb::cast(std::get<Module>(object), nb::rv_policy::copy));
 }
 
-auto without_gil(const auto& work) {
-  const nb::gil_scoped_release release;
-  return work();
-}
-
 }  // namespace
 
 void bind_saving(nb::module_& module) {

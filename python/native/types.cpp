@@ -125,12 +125,6 @@ void bind_type(nb::module_& module) {
       nb::arg().none());
 }
 
-std::vector<Value> captured(nb::handle items) {
-  std::vector<Value> values;
-  for (nb::handle item : items) values.push_back(Importer(Role::Capture).convert(item, true));
-  return values;
-}
-
 /// Each class is (name, parameters, {constructor: {field: annotation}}).
 void define_classes(const nb::list& classes) {
   std::vector<DataClass> all;

@@ -25,12 +25,6 @@ Value integer_of(nb::handle number) {
   throw CallError("the integer does not fit in 64 bits; write it as a float");
 }
 
-std::vector<Value> captured(nb::handle items) {
-  std::vector<Value> values;
-  for (nb::handle item : items) values.push_back(Importer(Role::Capture).convert(item, true));
-  return values;
-}
-
 nb::object tensor_to_python(const Tensor& tensor, Framework framework) {
   nb::object object;
   if (framework == Framework::NumPy && tensor.device().is_cpu()) object = to_numpy(tensor);
@@ -50,6 +44,12 @@ nb::object tuple_to_python(const Tuple& tuple, Framework framework, nb::handle o
 }
 
 }  // namespace
+
+std::vector<Value> captured(nb::handle items) {
+  std::vector<Value> values;
+  for (nb::handle item : items) values.push_back(Importer(Role::Capture).convert(item, true));
+  return values;
+}
 
 std::string_view text_of(nb::handle string) {
   Py_ssize_t size = 0;

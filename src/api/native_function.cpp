@@ -92,7 +92,14 @@ struct GpuVariant : Variant {
   cuda::Kernels kernels{};
 };
 
-[[noreturn]] void refuse_stage(std::string_view stage) {
+/// The stages after the graph. Each function prints one, and runs only if that is asked for.
+std::string stage_text(std::string_view stage, const std::string& plan, const auto& tiles, const auto& llvm,
+                       const auto& assembly) {
+  if (stage == "plan") return plan;
+  if (stage == "tile") return tiles();
+  if (stage == "llvm") return llvm();
+  if (stage == "asm") return assembly();
+  if (stage.empty()) return plan + "\n" + assembly();
   throw CallError(fmt::format("unknown stage '{}'; the stages are graph, plan, tile, llvm and asm", stage));
 }
 
@@ -108,6 +115,15 @@ struct GpuVariant : Variant {
   const tile::Failure& failure = variant.failures.at(outcome.status - 1);
   throw CallError(
       describe_failure(failure.message, failure.span, {outcome.failure_sizes, failure.message.sizes.size()}));
+}
+
+/// False if the call is for another variant. Throws if it failed.
+bool has_served(const graph::Function& function, const Variant& variant, bool is_new,
+                const runtime::Outcome& outcome) {
+  if (outcome.status == 0) return true;
+  if (outcome.status != runtime::wrong_size_class) throw_failure(function, variant, outcome);
+  if (is_new) throw InternalError("a call is not in the size class that was made for it");
+  return false;
 }
 
 }  // namespace
@@ -173,9 +189,7 @@ void NativeFunction::run(std::span<const View> arguments, std::span<View> result
     Variant& variant = *link->load();
     const runtime::Outcome outcome = runtime::call(reinterpret_cast<runtime::Entry>(variant.code.entry()),
                                                    arguments.data(), results, owners);
-    if (outcome.status == 0) return;
-    if (outcome.status != runtime::wrong_size_class) throw_failure(*state_->function, variant, outcome);
-    if (is_new) throw InternalError("a call is not in the size class that was made for it");
+    if (has_served(*state_->function, variant, is_new, outcome)) return;
     link = &variant.next;
   }
 }
@@ -186,12 +200,9 @@ std::string NativeFunction::explain(std::span<const View> arguments, std::string
   const std::scoped_lock lock(compiler_lock());
   std::string plan;
   const tile::Program program = lower(*state_->function, call, state_->target(), &plan);
-  if (stage == "plan") return plan;
-  if (stage == "tile") return to_string(program);
-  if (stage == "llvm") return codegen::llvm_text(program);
-  if (stage == "asm") return codegen::assembly_text(program);
-  if (stage.empty()) return plan + "\n" + codegen::assembly_text(program);
-  refuse_stage(stage);
+  return stage_text(
+      stage, plan, [&] { return to_string(program); }, [&] { return codegen::llvm_text(program); },
+      [&] { return codegen::assembly_text(program); });
 }
 
 void NativeFunction::run(const cuda::Queue& queue, const gpu::Residences& residences,
@@ -205,9 +216,7 @@ void NativeFunction::run(const cuda::Queue& queue, const gpu::Residences& reside
     const runtime::Outcome outcome =
         cuda::call(queue, variant.kernels, reinterpret_cast<runtime::Entry>(variant.code.entry()),
                    arguments.data(), results, owners);
-    if (outcome.status == 0) return;
-    if (outcome.status != runtime::wrong_size_class) throw_failure(*state_->function, variant, outcome);
-    if (is_new) throw InternalError("a call is not in the size class that was made for it");
+    if (has_served(*state_->function, variant, is_new, outcome)) return;
   }
 }
 
@@ -217,14 +226,12 @@ std::string NativeFunction::explain(const Target& gpu, const gpu::Residences& re
   const ExampleCall call = example_of(*state_->function, arguments, {});
   const std::scoped_lock lock(compiler_lock());
   std::string plan;
-  const auto [host, device] =
+  const gpu::Programs programs =
       gpu::lower(*state_->function, call, residences, codegen::find_target({}), gpu, &plan);
-  if (stage == "plan") return plan;
-  if (stage == "tile") return to_string(device) + to_string(host);
-  if (stage == "llvm") return codegen::gpu_llvm_text(device);
-  if (stage == "asm") return codegen::ptx_text(device);
-  if (stage.empty()) return plan + "\n" + codegen::ptx_text(device);
-  refuse_stage(stage);
+  return stage_text(
+      stage, plan, [&] { return to_string(programs.device) + to_string(programs.host); },
+      [&] { return codegen::gpu_llvm_text(programs.device); },
+      [&] { return codegen::ptx_text(programs.device); });
 }
 
 int64_t NativeFunction::compilations() { return compilation_count; }

@@ -3,12 +3,12 @@
 import json
 import struct
 import subprocess
-from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 
-PROGRAM = Path(__file__).parents[2] / "build" / "nybble"
+from built import PROGRAM
+
 BF16, E4M3 = ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn
 DTYPES = {
     "BF16": BF16, "F16": np.float16, "F32": np.float32, "F8_E4M3": E4M3, "U8": np.uint8, "I8": np.int8,

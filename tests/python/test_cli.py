@@ -14,7 +14,7 @@ import pytest
 import safetensors
 from safetensors.numpy import load_file, save_file
 
-PROGRAM = Path(__file__).parents[2] / "build" / "nybble"
+from built import PROGRAM
 
 SOURCE = """\
 from typing import NamedTuple
