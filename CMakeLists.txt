@@ -1,4 +1,9 @@
 cmake_minimum_required(VERSION 3.25)
+
+# Unless one is named, the compiler that the tests and the benchmark use.
+if(NOT DEFINED ENV{CXX})
+  find_program(CMAKE_CXX_COMPILER NAMES clang++-22 c++)
+endif()
 project(nybble VERSION 0.1.0 LANGUAGES C CXX)
 
 option(NYBBLE_TESTS "Build the C++ tests" OFF)

@@ -226,7 +226,7 @@ NYBBLE_API std::string_view name_of(Kind kind);
 NYBBLE_API Kind kind_of(const Type& type);
 
 /// Checks the kinds of data types that may mention each other, and gives each name its definition, which then
-/// lasts as long as the process. Throws `TypeError`, and defines none, if one is wrong or already defined.
+/// lasts as long as that name. Throws `TypeError`, and defines none, if one is wrong or already defined.
 NYBBLE_API void define(std::span<const Type> definitions);
 /// The definitions of every data type of this name, from the latest back.
 NYBBLE_API std::vector<Type> definitions_named(std::string_view name);

@@ -132,3 +132,21 @@ def test_what_cannot_be_passed_is_named():
         Layer(X).endless(X)
     with pytest.raises(ny.CallError, match="`self`: a Python dict"):
         Layer(X, bias={})(X)
+
+
+def test_methods_are_traced():
+    torch, jax = pytest.importorskip("torch"), pytest.importorskip("jax")
+
+    class Scale(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.weight = torch.nn.Parameter(torch.tensor([2.0, 3.0]), requires_grad=False)
+
+        @ny.kernel
+        def forward(self, x):
+            return x * self.weight
+
+    for fullgraph in False, True:
+        torch.compiler.reset()
+        assert torch.compile(Scale(), backend="eager", fullgraph=fullgraph)(torch.ones(2)).tolist() == [2, 3]
+    assert jax.jit(Layer(X).__call__)(X).tolist() == [2, 5]
