@@ -47,6 +47,7 @@ class Generator(Operations):
         super().__init__(seed)
         (self.volume,) = self.random.choices(list(VOLUMES), list(VOLUMES.values()))
         self.bare_share = self.pick([0, 0.5, 1])
+        self.constant_share = self.pick([0, 0.2, 0.2, 1])
         self.axes = self.choose_axes()
         self.parameters = {}
         self.statements = {}
@@ -60,6 +61,7 @@ class Generator(Operations):
         combining = [self.reduce, self.reduce, self.reduce, self.normalise, self.scan, self.outer]
         control = [self.branch, self.loop, self.dynamic_size]
         models = [self.layer, self.mask, self.rotate, self.quantise, self.embed, self.linear, self.product]
+        models += [self.codebook, self.statistics]
         # A kernel that dwells on a few operations finds what an even mixture would not.
         operations = arithmetic * 2 + movement + combining + control + models
         operations = [*self.random.sample(operations, self.pick([5, 10, len(operations)])), self.binary]
@@ -135,7 +137,7 @@ class Generator(Operations):
         return [self.new_axis(label, size) for label, size in zip("kmnr", sizes, strict=False)]
 
     def new_axis(self, label, size):
-        return Axis(label, size) if self.chance(0.8) else Axis.constant(size)
+        return Axis.constant(size) if self.chance(self.constant_share) else Axis(label, size)
 
     def layout(self, dtype):
         return self.pick([*LAYOUTS, "broadcast"] + ["packed"] * 6 * (dtype in PACKABLE))
@@ -176,10 +178,21 @@ class Generator(Operations):
         rows = f"{table.text}[{self.indices(x, f'{table.text}.shape[0]')}]"
         return Value(f"ny.dequantize({rows})" if format else rows, table.dtype, (*x.shape, axes[1]))
 
+    def codebook(self, x):
+        """A table that is passed in: the entry for each code, or the code of the nearest entry."""
+        axis = self.table_axis([4, 16, 16, 20, 64, 256])
+        if self.chance(0.4) and x.rank < MAX_RANK and x.count * axis.size <= 4 * self.volume:
+            table = self.add_parameter("f32", (axis,))
+            distances = f"ny.abs({x.to('f32').text}[..., None] - {table.text})"
+            return Value(f"ny.argmin({distances}, axis=-1)", "i64", x.shape)
+        table = self.add_parameter(self.pick(DTYPES), (axis,))
+        codes = x.to("u4" if axis.size < 256 else "u8").text + " & 3" * (axis.size == 4)
+        return Value(f"ny.take({table.text}, {codes})", table.dtype, x.shape)
+
     # Products may sum in any order, so their factors are small whole numbers, whose sums are exact.
 
     def factor(self, x):
-        whole = x.to("i4").to(self.pick(["f32", "f32", "bf16", "f16", "i8"]))
+        whole = x.to("i4").to(self.pick(["f32", "f32", "f32", "bf16", "f16", "i8", "float8_e4m3fn"]))
         if whole.dtype == "f32" and self.chance(0.5):
             return replace(whole, text=f"ny.quantize({whole.text}, {self.pick(POWER_OF_TWO_FORMATS)!r})")
         return whole

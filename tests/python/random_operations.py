@@ -335,6 +335,15 @@ class Operations:
         total = self.reduce(x, keepdims=True)
         return total and replace(x, text=f"({x.text} {self.pick('-*')} {total.to(x.dtype).text})")
 
+    def statistics(self, x):
+        """Two reductions of one tensor, which can share a pass over it."""
+        if x.rank == 0 or x.count == 0:
+            return None
+        x, i = self.as_float(x), self.axis_of(x)
+        forms = ["ny.max(#", "ny.min(#", "ny.sum(#", "ny.mean(# * #", "ny.max(ny.abs(#)"]
+        terms = [f"{form.replace('#', x.text)}, axis={i})" for form in self.random.sample(forms, 2)]
+        return x.with_axes(f"({' - '.join(terms)})", i)
+
     def scan(self, x):
         if x.rank == 0:
             return None
