@@ -309,7 +309,8 @@ Value Evaluator::call_former(const Former& former, Arguments arguments) {
   if (former.arguments) {
     const Value annotation =
         check::former({former.kind == Ref ? Ref : Data, former.name, 0, former.arguments});
-    type = instantiate(context, declared(context, annotation), frame_->types);
+    TypeBindings outside;  // The code of a closure object may be built after the last frame has gone.
+    type = instantiate(context, declared(context, annotation), frame_ != nullptr ? frame_->types : outside);
   }
   return former.kind == Ref ? make_reference(context, items[0], type)
                             : make_data(context, former, items, type);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "check/boxes.h"
 #include "check/constants.h"
 #include "check/entry.h"
 #include "check/evaluator.h"
@@ -107,6 +108,9 @@ Instance instantiate(const Callable& function, std::span<const Argument> argumen
             "(" + checked.parameters + ") -> " + checked.result_type + checked.conditions,
             std::move(checked.data_leaves),
             std::move(checked.consumed_leaves)};
+  } catch (const NeedsCall&) {
+    throw CallError(std::string(function->syntax->name) +
+                    "(): it calls a function that was still being defined; call that one instead");
   } catch (const CompileError& fault) {
     // The library's source is not at fault, so the arguments are.
     if (function->scope->is_library) throw CallError(fault.what());

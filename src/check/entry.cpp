@@ -410,6 +410,11 @@ class Entry {
 
 }  // namespace
 
+void refuse_endless(const Context& context) {
+  throw Diagnostic(ErrorCode::NotConstant, context.reporter.span, "this never returns, so it gives no value",
+                   "let its loop or its recursion end");
+}
+
 CheckedCall check_call(const Definition& definition, std::span<const Argument> arguments, Purpose purpose,
                        Assumptions& assumptions, std::vector<Diagnostic>* faults) {
   const size_t earlier_faults = faults != nullptr ? faults->size() : 0;
@@ -425,6 +430,8 @@ CheckedCall check_call(const Definition& definition, std::span<const Argument> a
     } catch (const Diagnostic&) {
       assumptions.has_guessed = entry.has_guessed();
       if (!assumptions.is_stale) throw;
+    } catch (const Unreachable&) {
+      if (!assumptions.is_stale) refuse_endless(context);
     } catch (...) {
       if (!assumptions.is_stale) throw;
     }

@@ -12,6 +12,8 @@
 
 namespace nybble::check {
 
+struct Context;
+
 enum class Purpose : uint8_t {
   Call,
   /// Any call with these dtypes and ranks, as a built library must take: `?` may be 1.
@@ -40,5 +42,8 @@ struct CheckedCall {
 /// statement that has one. A definition may throw `NeedsCall` or `Poisoned`.
 CheckedCall check_call(const Definition& definition, std::span<const Argument> arguments, Purpose purpose,
                        Assumptions& assumptions, std::vector<syntax::Diagnostic>* faults = nullptr);
+
+/// For a constant, an annotation or a default that has no value, since what computes it never returns.
+[[noreturn]] void refuse_endless(const Context& context);
 
 }  // namespace nybble::check

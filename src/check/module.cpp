@@ -63,7 +63,7 @@ void add_type(const Scope& scope, const syntax::Stmt& statement, Module& module)
   Assumptions assumptions;
   Context context(assumptions);
   Evaluator evaluator(context);
-  context.reporter.locating([&] {
+  evaluate_once(context, [&] {
     const Value value = evaluator.find_global(scope, name).value();
     evaluator.point_at(scope, statement.range);
     if (node != nullptr) module.classes.emplace_back(name, to_known(value).value());

@@ -82,7 +82,7 @@ std::string generalize(std::string with_f32, const std::string& with_f64, const 
 class Header {
  public:
   explicit Header(const Definition& definition) : definition_(definition) {
-    context_.reporter.locating([&] {
+    evaluate_once(context_, [&] {
       for (const syntax::Parameter& parameter : parameters())
         names_.add(context_, types_.emplace_back(evaluator_.parameter_type(closure_, parameter)));
       has_dtype_variable = !names_.dtypes.empty();
@@ -105,7 +105,7 @@ class Header {
       for (const auto* item : items) {
         if (syntax::ends_the_search(faults)) return;
         try {
-          context_.reporter.locating([&] { check(item); });
+          evaluate_once(context_, [&] { check(item); });
         } catch (const Diagnostic& fault) {
           faults.push_back(fault);
         } catch (const NeedsCall&) {  // NOLINT(bugprone-empty-catch): a caller that is still being defined.
@@ -383,6 +383,18 @@ Signature check_body(const Definition& definition, Header& header, std::vector<D
 
 }  // namespace
 
+void evaluate_once(Context& context, const std::function<void()>& action) {
+  try {
+    context.reporter.locating(action);
+  } catch (const Restart&) {
+    context.fail(ErrorCode::NotConstant,
+                 "this needs inference or a recursion at run time, which only a body can have",
+                 "compute it inside a function");
+  } catch (const Unreachable&) {
+    refuse_endless(context);
+  }
+}
+
 Type type_with_free_names(Context& context, const Declared& type, std::vector<Type>& variables) {
   FreeNames names;
   names.add(context, type);
@@ -410,6 +422,9 @@ std::optional<Signature> check_definition(const Definition& definition, std::vec
     }
   } catch (const Diagnostic& fault) {
     faults.push_back(fault);
+  } catch (const NeedsCall&) {
+    faults.emplace_back(ErrorCode::Annotation, definition.scope->tree->span(definition.syntax->range),
+                        "an annotation of this function is not a type", R"(write one such as f32["n"])");
   } catch (const Poisoned&) {
     return std::nullopt;
   }

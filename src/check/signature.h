@@ -25,4 +25,8 @@ Description describe_declared(const Definition& definition);
 /// The type of an annotation, with a new variable for each of its names.
 Type type_with_free_names(Context& context, const Declared& type, std::vector<Type>& variables);
 
+/// Runs what a header or a top-level statement holds. No attempt surrounds that, so what would start one
+/// again or end a path is a fault.
+void evaluate_once(Context& context, const std::function<void()>& action);
+
 }  // namespace nybble::check

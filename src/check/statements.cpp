@@ -130,11 +130,12 @@ void Evaluator::execute_simple(const syntax::Stmt& statement) {
     assign(*definition->target, make_closure(*definition->function));
   } else if (const syntax::Expr& expr = *statement.as<syntax::Evaluate>()->value;
              const syntax::Expr* list = appended_list(expr)) {
-    if (const Value items = evaluate(*list); !items.is<TuplePtr>() || is_quantized(items.as_tuple()))
+    Value items = evaluate(*list);
+    if (!items.is<TuplePtr>() || is_quantized(items.as_tuple()))
       context.expected("a list", items, "join tensors with ny.concatenate");
     Value item = evaluate(*expr.as<syntax::Call>()->arguments[0].value);
-    Value& slot = frame_->slots[static_cast<size_t>(list->as<syntax::Name>()->slot)];
-    slot = appended(std::get<TuplePtr>(std::exchange(slot, {}).variant), std::move(item));
+    assign(*list, None{});  // So that `items` may be the list's only holder.
+    assign(*list, appended(std::get<TuplePtr>(std::move(items.variant)), std::move(item)));
   } else {
     evaluate(expr);
   }

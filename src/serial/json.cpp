@@ -65,6 +65,8 @@ class Handler {
     const size_t dash = cause.find(" - ");
     cause.remove_prefix(dash != std::string_view::npos ? dash + 3 : cause.find("] ") + 2);
     cause = cause.substr(0, std::min<size_t>(cause.find("; last read"), 200));
+    if (cause.starts_with("invalid literal"))
+      cause = "this is not JSON, which has no comments, NaN or bare words";
     const bool is_at_end = reached_ == text_.data() + text_.size();
     builder_.fail(token_start(), fmt::format("{}{}", cause, is_at_end ? "; is the file truncated?" : ""));
   }
