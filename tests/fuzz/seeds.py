@@ -15,6 +15,7 @@ import numpy as np
 
 import nybble as ny
 from nybble import rocroller as rr
+from programs import programs
 from test_cli_expr import ASSEMBLY
 from test_errors import FAULTS, HEADER
 
@@ -45,7 +46,7 @@ def source():
         texts += [textwrap.dedent(text) for text in re.findall(r'"""\\?\n(.*?)"""', tests, re.DOTALL)]
         texts += re.findall(r"^@ny.kernel\n(def .*\n(?: .*\n)*)", tests, re.MULTILINE)
     texts += [HEADER + body for body, code, _ in FAULTS if code != "limit"]
-    return [(IMPORTS + text).encode() for text in texts if "def " in text]
+    return [(IMPORTS + text).encode() for text in texts if "def " in text] + programs(100)
 
 
 def saved(form):
