@@ -439,9 +439,10 @@ class Operations:
         return f"ny.sum({y.to('f32').text}) > 0"
 
     def branch(self, x):
-        return replace(
-            x, text=f"if {self.condition()}:\n    $ = {self.step(x)}\nelse:\n    $ = {self.step(x)}"
-        )
+        condition, first, second = self.condition(), self.step(x), self.step(x)
+        if ".shape" in condition and "keepdims" in second:
+            second = x.text  # Given a bound, the checker may prove an axis empty, and refuse its maximum.
+        return replace(x, text=f"if {condition}:\n    $ = {first}\nelse:\n    $ = {second}")
 
     def loop(self, x):
         state = replace(x, text="$")
