@@ -158,7 +158,8 @@ def _quantized_type(format, axes):
             return axes
         if length == times:
             return axes
-        size = 1 if length is None else f"(({axes[position]}) * {times} + {length - 1}) // {length}"
+        count = axes[position] if times == 1 else f"({axes[position]}) * {times}"
+        size = 1 if length is None else f"({count} + {length - 1}) // {length}"
         return _replaced(axes, len(axes) + position, size)
 
     qdata = parts(axes, -1, min(format.element.bits, 8), 8)

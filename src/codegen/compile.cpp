@@ -10,22 +10,32 @@
 
 #include "codegen/codegen.h"
 #include "codegen/machine.h"
+#include "codegen/module.h"
 #include "codegen/translate.h"
 #include "nybble/error.h"
 
 namespace nybble::codegen {
 namespace {
 
-/// Gives LLVM's text if there is no file type.
 std::string compile(const tile::Program& program, const std::string& symbol,
                     std::optional<llvm::CodeGenFileType> file_type) {
-  llvm::TargetMachine& machine = machine_for(program.target);
+  return compile_module(
+      machine_for(program.target), file_type,
+      [&](llvm::Module& module) { translate(program, symbol, module); },
+      [](llvm::legacy::PassManager& passes) { passes.add(llvm::createSROAPass()); });
+}
+
+}  // namespace
+
+std::string compile_module(llvm::TargetMachine& machine, std::optional<llvm::CodeGenFileType> file_type,
+                           llvm::function_ref<void(llvm::Module&)> fill,
+                           llvm::function_ref<void(llvm::legacy::PassManager&)> add_passes) {
   llvm::LLVMContext context;
   context.setDiscardValueNames(file_type.has_value());
   llvm::Module module("nybble", context);
   module.setTargetTriple(machine.getTargetTriple());
   module.setDataLayout(machine.createDataLayout());
-  translate(program, symbol, module);
+  fill(module);
 
   llvm::SmallString<0> output;
   llvm::raw_svector_ostream stream(output);
@@ -35,18 +45,16 @@ std::string compile(const tile::Program& program, const std::string& symbol,
   // The tile builder has already folded, shared and lifted, so the list is short.
   llvm::legacy::PassManager passes;
   passes.add(llvm::createTargetTransformInfoWrapperPass(machine.getTargetIRAnalysis()));
-  passes.add(llvm::createSROAPass());
+  add_passes(passes);
   passes.add(llvm::createEarlyCSEPass());
   passes.add(llvm::createCFGSimplificationPass());
   if (file_type && machine.addPassesToEmitFile(passes, stream, nullptr, *file_type)) {
-    throw InternalError("LLVM cannot write code for " + program.target.cpu);
+    throw InternalError("LLVM cannot write code for " + machine.getTargetCPU().str());
   }
   passes.run(module);
   if (!file_type) module.print(stream, nullptr);
   return output.str().str();
 }
-
-}  // namespace
 
 std::string llvm_text(const tile::Program& program) { return compile(program, "entry", std::nullopt); }
 

@@ -18,6 +18,7 @@
 #include <llvm/Transforms/Scalar.h>
 #include <llvm/Transforms/Scalar/Scalarizer.h>
 
+#include "codegen/module.h"
 #include "codegen/registers.h"
 #include "codegen/translate.h"
 #include "ir/gpu.h"
@@ -146,36 +147,22 @@ llvm::Constant* add_table(const std::vector<std::byte>& bytes, size_t number, ll
 }
 
 std::string compile(const tile::Program& program, bool stops_at_llvm) {
-  const std::unique_ptr<llvm::TargetMachine> machine = make_gpu_machine(program.target);
-  llvm::LLVMContext context;
-  context.setDiscardValueNames(!stops_at_llvm);
-  llvm::Module module("nybble", context);
-  module.setTargetTriple(machine->getTargetTriple());
-  module.setDataLayout(machine->createDataLayout());
-  std::vector<llvm::Constant*> tables;
-  for (const auto& bytes : program.tables) tables.push_back(add_table(*bytes, tables.size(), module));
-  for (const tile::Function& function : program.functions)
-    add_kernel(function, program.target, tables, module);
-
-  llvm::SmallString<0> output;
-  llvm::raw_svector_ostream stream(output);
-  if (llvm::verifyModule(module, &stream)) throw InternalError(output.str().str());
-
-  llvm::legacy::PassManager passes;
-  passes.add(llvm::createTargetTransformInfoWrapperPass(machine->getTargetIRAnalysis()));
-  passes.add(llvm::createScalarizeMaskedMemIntrinLegacyPass());
-  passes.add(llvm::createSROAPass());
-  passes.add(new ProveAlignment);
-  // A thread's arithmetic is scalar, and only its loads and stores are vectors.
-  passes.add(llvm::createScalarizerPass());
-  passes.add(llvm::createEarlyCSEPass());
-  passes.add(llvm::createCFGSimplificationPass());
-  if (!stops_at_llvm &&
-      machine->addPassesToEmitFile(passes, stream, nullptr, llvm::CodeGenFileType::AssemblyFile))
-    throw InternalError("LLVM cannot write PTX for " + program.target.cpu);
-  passes.run(module);
-  if (stops_at_llvm) module.print(stream, nullptr);
-  return output.str().str();
+  const auto fill = [&](llvm::Module& module) {
+    std::vector<llvm::Constant*> tables;
+    for (const auto& bytes : program.tables) tables.push_back(add_table(*bytes, tables.size(), module));
+    for (const tile::Function& function : program.functions)
+      add_kernel(function, program.target, tables, module);
+  };
+  const auto add_passes = [](llvm::legacy::PassManager& passes) {
+    passes.add(llvm::createScalarizeMaskedMemIntrinLegacyPass());
+    passes.add(llvm::createSROAPass());
+    passes.add(new ProveAlignment);
+    // A thread's arithmetic is scalar, and only its loads and stores are vectors.
+    passes.add(llvm::createScalarizerPass());
+  };
+  return compile_module(*make_gpu_machine(program.target),
+                        stops_at_llvm ? std::nullopt : std::optional(llvm::CodeGenFileType::AssemblyFile),
+                        fill, add_passes);
 }
 
 }  // namespace

@@ -46,7 +46,7 @@ struct Planning {
 };
 
 /// Moves the entry checks into the plan, and solves them for as few sizes as it can, so that equal extents
-/// are equal polynomials. It leaves no `LetSize`.
+/// are equal polynomials. The only `LetSize` nodes that it leaves are those of `Plan::derived_sizes`.
 void specialise(Planning& planning);
 
 void simplify_graph(Planning& planning);

@@ -6,6 +6,8 @@
 #include "formats/scalar.h"
 #include "passes/lane_pattern.h"
 #include "passes/passes.h"
+#include "passes/plan/expressions.h"
+#include "passes/plan/tiles.h"
 
 namespace nybble {
 namespace {
@@ -53,23 +55,9 @@ std::optional<WholeNumbers> whole_numbers(DType dtype) {
   return WholeNumbers{multiplier, -static_cast<int64_t>(greatest), static_cast<int64_t>(greatest)};
 }
 
-ExprId cast(Stage& stage, ExprId value, DType dtype) {
-  if (stage[value].dtype == dtype) return value;
-  const CastMode mode{dtype.is_float() ? Rounding::NearestEven : Rounding::TowardZero};
-  return stage.add({.kind = Expr::Kind::Cast, .dtype = dtype, .operands = {value}, .mode = mode});
-}
-
-ExprId bitcast(Stage& stage, ExprId value, DType dtype) {
-  return stage.add({.kind = Expr::Kind::Bitcast, .dtype = dtype, .operands = {value}});
-}
-
-ExprId combine(Stage& stage, Primitive primitive, ExprId a, ExprId b) {
-  return stage.add(
-      {.kind = Expr::Kind::Map, .dtype = stage[a].dtype, .operands = {a, b}, .primitive = primitive});
-}
-
-ExprId constant(Stage& stage, double value, DType dtype) {
-  return stage.add({.kind = Expr::Kind::Constant, .dtype = dtype, .code = from_double(value, dtype)});
+ExprId with_constant(Stage& stage, Primitive primitive, ExprId value, double number) {
+  const DType dtype = stage[value].dtype;
+  return map(stage, primitive, {value, constant(stage, from_double(number, dtype), dtype)});
 }
 
 class ProductScheduler {
@@ -89,21 +77,12 @@ class ProductScheduler {
     if (!choose_integers() && !choose_halves()) choose_floats();
     product_.method == Product::Method::Strips ? choose_patches() : choose_registers();
     choose_tiles();
-    enter_tile();
+    enter_product_tile(plan_, kernel_);
+    lay_out_sums();
   }
 
  private:
-  bool is_across(const Factor& factor) const {
-    const Stage& stage = factor.stage;
-    return factor.lines().extent != 1 && std::ranges::any_of(stage.body, [&](const Expr& expr) {
-             if (expr.kind != Expr::Kind::Load ||
-                 (factor.block != 0 && expr.dtype != stage[stage.stores[0].value].dtype))
-               return false;
-             const Size offset = plan_.offset_of(expr.access);
-             const double along = planning_.classes.slope(offset, factor.lines().variable);
-             return along > 0 && along < planning_.classes.slope(offset, factor.depth().variable);
-           });
-  }
+  bool is_across(const Factor& factor) const { return nybble::is_across(plan_, planning_.classes, factor); }
 
   /// Whether a band's lines lie side by side in memory, with this many elements of each together.
   bool lies_in_bands(const Factor& factor, int64_t run) const {
@@ -213,13 +192,11 @@ class ProductScheduler {
       Stage& stage = factor.stage;
       ExprId& value = stage.stores[0].value;
       if (stage[value].dtype.is_float()) {
-        value =
-            combine(stage, Primitive::Mul, cast(stage, value, f32), constant(stage, numbers.multiplier, f32));
+        value = with_constant(stage, Primitive::Mul, cast(stage, value, f32), numbers.multiplier);
         value = cast(stage, value, product_.group == 4 ? i8 : i16);
       }
       value = cast(stage, value, dtype);
-      if (offset != 0)
-        value = combine(stage, Primitive::Add, value, constant(stage, static_cast<double>(offset), dtype));
+      if (offset != 0) value = with_constant(stage, Primitive::Add, value, static_cast<double>(offset));
     };
     convert(streamed_, *streamed, product_.group == 4 ? u8 : i16, product_.offset);
     convert(held_, *held, product_.group == 4 ? i8 : i16, 0);
@@ -248,9 +225,7 @@ class ProductScheduler {
       ExprId& value = stage.stores[0].value;
       if (stage[value].dtype == bf16) continue;
       value = bitcast(stage, cast(stage, value, f32), u32);
-      value = bitcast(
-          stage, cast(stage, combine(stage, Primitive::ShiftRight, value, constant(stage, 16, u32)), u16),
-          bf16);
+      value = bitcast(stage, cast(stage, with_constant(stage, Primitive::ShiftRight, value, 16), u16), bf16);
     }
     return true;
   }
@@ -266,7 +241,7 @@ class ProductScheduler {
     for (Factor& factor : product_.factors) {
       Stage& stage = factor.stage;
       ExprId value = cast(stage, stage.stores[0].value, total_);
-      if (stage.stores.size() > 1) value = combine(stage, Primitive::Mul, value, stage.stores[1].value);
+      if (stage.stores.size() > 1) value = map(stage, Primitive::Mul, {value, stage.stores[1].value});
       stage.stores.resize(1);
       stage.stores[0].value = value;
     }
@@ -324,60 +299,18 @@ class ProductScheduler {
                         .granule = 1};
     tiling.work = count_of(batch) * lines * (held_.lines().extent + streamed_.stage.cost()) * (depth + 1);
     kernel_.tiling = tiling;
-    kernel_.rows.assign(batch.begin(), batch.end());
-    kernel_.rows.push_back({Size::index("panel", held_tiles), held_tiles});
-    product_.held_begin = product_.held_tile * kernel_.rows.back().variable;
-    product_.held_length = min(product_.held_tile, held_.lines().extent - product_.held_begin);
-    kernel_.rows.push_back(streamed_.lines());
   }
 
-  /// Makes the epilogue cover one tile, and shrinks the sums to it.
-  void enter_tile() {
-    const plan::Tiling& tiling = kernel_.tiling.value();
-    const Shape index = std::ranges::find_if(kernel_.stages[0].body, [&](const Expr& expr) {
-                          return expr.kind == Expr::Kind::Load && expr.access.buffer == product_.sums;
-                        })->access.index;
-    const size_t batch_rank = index.size() - 2;
-    Substitution outer;
-    Substitution renamed;
-    std::map<VariableId, Axis> loops;
-    Shape within(index.size());
-    for (size_t dimension = 0; dimension < index.size(); ++dimension) {
-      if (dimension < batch_rank)
-        outer[held_.stage.axes[dimension].variable.id()] = kernel_.rows[dimension].variable;
-      if (index[dimension] == 0) continue;
-      const VariableId variable = index[dimension].id();
-      if (dimension < batch_rank) {
-        renamed[variable] = kernel_.rows[dimension].variable;
-        continue;
-      }
-      const bool is_held = dimension == held_.dimension;
-      const Size& length = is_held ? product_.held_length : tiling.length;
-      within[dimension] = Size::index(index[dimension].to_string(), length);
-      renamed[variable] = (is_held ? product_.held_begin : tiling.begin) + within[dimension];
-      loops[variable] = {within[dimension], length};
-    }
-    held_.stage.substitute(outer);
-    if (held_.scales) held_.scales->substitute(outer);
-    for (Stage& stage : kernel_.stages) {
-      stage.substitute(renamed);
-      stage.for_each_access([&](plan::Access& access) {
-        if (access.buffer == product_.sums) access.index = within;
-      });
-      std::erase_if(stage.axes, [&](const Axis& axis) { return !loops.contains(axis.variable.id()); });
-      for (Axis& axis : stage.axes) axis = loops.at(axis.variable.id());
-    }
-
+  void lay_out_sums() {
     plan::Buffer& sums = plan_[product_.sums];
     const bool is_panels = product_.method == Product::Method::Panels;
-    sums.storage = plan::Storage::Scratch;
-    std::ranges::fill(sums.shape, 1);
     // An odd number of cache lines keeps the rows of a register tile in different sets. Strips need the room.
-    sums.shape[streamed_.dimension] =
-        tiling.tile + (product_.method == Product::Method::Strips ? 3 * Product::band_lines : 0);
-    sums.shape[held_.dimension] = product_.held_tile + (is_panels ? 64 / total_.bytes() : 0);
-    sums.order[batch_rank] = is_panels ? streamed_.dimension : held_.dimension;
-    sums.order[batch_rank + 1] = is_panels ? held_.dimension : streamed_.dimension;
+    Size& streamed = sums.shape[streamed_.dimension];
+    Size& held = sums.shape[held_.dimension];
+    if (product_.method == Product::Method::Strips) streamed = streamed + 3 * Product::band_lines;
+    if (is_panels) held = held + 64 / total_.bytes();
+    sums.order.end()[-2] = is_panels ? streamed_.dimension : held_.dimension;
+    sums.order.back() = is_panels ? held_.dimension : streamed_.dimension;
     sums.lay_out(sums.order);
   }
 

@@ -51,6 +51,9 @@ class Specialiser {
     for (const Node& node : function_.body.nodes) fix_short_depth(node);
     rewrite(function_.body);
     for (graph::TensorType& type : function_.types) type.shape = substitute(type.shape, solved_);
+    auto place = function_.body.nodes.begin();
+    for (const auto& [variable, value] : plan_.derived_sizes)
+      place = function_.body.nodes.insert(place, {graph::LetSize{variable, value}}) + 1;
   }
 
  private:

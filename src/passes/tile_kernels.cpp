@@ -5,6 +5,7 @@
 #include "ir/order.h"
 #include "passes/passes.h"
 #include "passes/plan/limits.h"
+#include "passes/plan/tiles.h"
 
 namespace nybble {
 namespace {
@@ -31,11 +32,17 @@ struct RowGroup {
 class Tiler {
  public:
   Tiler(Planning& planning, plan::Kernel& kernel, const std::map<BufferId, int>& users)
-      : planning_(planning), plan_(planning.plan), kernel_(kernel), users_(users) {}
+      : planning_(planning),
+        plan_(planning.plan),
+        kernel_(kernel),
+        scratch_(row_buffers(plan_, kernel, users)) {}
 
   void run() {
-    find_scratch();
-    order_rows();
+    for (const auto& [id, dimensions] : scratch_) {
+      plan_[id].storage = Storage::Scratch;
+      plan_[id].strides.reset();
+    }
+    order_rows(kernel_);
     join_rows();
     // Whole rows make longer tiles than the last axis alone would.
     while (rows_.size() > 1 && !planning_.classes.exceeds(largest_row(1), cached_row)) {
@@ -48,39 +55,6 @@ class Tiler {
   }
 
  private:
-  /// For each row variable, the dimension of a buffer that it indexes.
-  using RowDimensions = std::map<VariableId, size_t>;
-
-  void find_scratch() {
-    std::map<BufferId, std::vector<Shape>> indices;
-    for (Stage& stage : kernel_.stages) {
-      stage.for_each_access(
-          [&](const plan::Access& access) { indices[access.buffer].push_back(access.index); });
-    }
-    for (const auto& [id, all] : indices) {
-      plan::Buffer& buffer = plan_[id];
-      if (buffer.storage != Storage::Heap || users_.at(id) > 1) continue;
-      RowDimensions dimensions;
-      for (const Axis& row : kernel_.rows) {
-        const size_t dimension = std::ranges::find(all[0], row.variable) - all[0].begin();
-        const auto agrees = [&](const Shape& index) { return index[dimension] == row.variable; };
-        if (dimension < all[0].size() && std::ranges::all_of(all, agrees))
-          dimensions[row.variable.id()] = dimension;
-      }
-      if (dimensions.size() < kernel_.rows.size()) continue;
-      buffer.storage = Storage::Scratch;
-      buffer.strides.reset();
-      scratch_[id] = std::move(dimensions);
-    }
-  }
-
-  void order_rows() {
-    const Stage& deepest =
-        *std::ranges::max_element(kernel_.stages, {}, [](const Stage& stage) { return stage.axes.size(); });
-    std::ranges::sort(kernel_.rows, {},
-                      [&](const Axis& row) { return deepest.find_axis(row.variable.id()); });
-  }
-
   void join_rows() {
     for (const Axis& row : kernel_.rows) {
       const auto can_join = [&](const Stage& stage) {
@@ -239,8 +213,7 @@ class Tiler {
   Planning& planning_;
   plan::Plan& plan_;
   plan::Kernel& kernel_;
-  const std::map<BufferId, int>& users_;
-  std::map<BufferId, RowDimensions> scratch_;
+  const std::map<BufferId, RowDimensions> scratch_;
   std::vector<RowGroup> rows_;
   std::vector<RowGroup> demoted_;  // Rows that became loops of every stage.
 };

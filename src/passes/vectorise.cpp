@@ -87,13 +87,10 @@ class Vectoriser {
     const Axis inner = stage_.axes.back();
     if (outer.variable.id() == stage_.swept || inner.variable.id() == stage_.swept) return false;
 
-    const Size extent = outer.extent * inner.extent;
-    const Size joined = Size::index(outer.variable.to_string() + inner.variable.to_string(), extent);
+    const bool walk_as_one = plan_.walk_as_one(stage_, outer, inner);
     Stage stage = stage_;
-    stage.axes.pop_back();
-    stage.axes.back() = {joined, extent};
-    if (plan_.walk_as_one(stage_, outer, inner)) {
-      stage.substitute({{outer.variable.id(), 0}, {inner.variable.id(), joined}});
+    if (walk_as_one) {
+      join_axes(stage, stage.axes.size() - 2, walk_as_one);
     } else {
       // A block shorter than a vector joins its neighbours if shuffles can spread what differs between them.
       const int64_t block = inner.extent.constant().value_or(0);
@@ -101,8 +98,7 @@ class Vectoriser {
       const auto period = static_cast<int>(block / std::gcd<int64_t>(block, preferred_lanes()));
       if (period > 1 && (period > longest_unrolled || packs(stage_))) return false;
       stage.lanes.period = period;
-      stage.substitute(
-          {{outer.variable.id(), floor_div(joined, block)}, {inner.variable.id(), floor_mod(joined, block)}});
+      join_axes(stage, stage.axes.size() - 2);
       if (!moves_in_vectors(stage, period > 1 ? register_lanes_ : preferred_lanes())) return false;
     }
     stage_ = std::move(stage);

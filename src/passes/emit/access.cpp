@@ -6,6 +6,7 @@
 #include "formats/scalar.h"
 #include "passes/formats/lookup.h"
 #include "passes/lane_pattern.h"
+#include "runtime/block.h"
 
 namespace nybble::emit {
 namespace {
@@ -237,7 +238,7 @@ bool store_together(Frame& frame, const Vector& vector, std::span<const Write> w
 }
 
 void prefetch_run(Frame& frame, plan::BufferId buffer, const Size& start, int64_t elements) {
-  constexpr int64_t cache_line = 64;
+  using runtime::cache_line;
   const Value address = frame.address(buffer, start);
   for (int64_t byte = 0; byte < elements * frame.plan[buffer].dtype.bytes(); byte += cache_line) {
     frame.builder.effect(tile::Op::Prefetch, {{offset(address, byte)}});

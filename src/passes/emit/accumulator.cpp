@@ -38,6 +38,11 @@ Value Accumulator::enter(Value element) const {
   return form_ == Form::Magnitude ? element.as(dtype) : element.convert(dtype);
 }
 
+Value Accumulator::terms(const Body& body, const Vector& vector) const {
+  const Value entered = enter(body[store.value]);
+  return vector.count ? select(vector.mask(dtype), entered, identity(*entered.builder, 1)) : entered;
+}
+
 Value Accumulator::leave(Value total) const {
   if (form_ == Form::SortKey) return flip_negatives(total - nan_shift()).as(element_);
   return element_.is_bool() ? differ(total, 0) : total.as(element_);

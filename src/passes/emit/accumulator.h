@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "passes/emit/frame.h"
+#include "passes/emit/body.h"
 
 namespace nybble::emit {
 
@@ -17,6 +17,8 @@ class Accumulator {
 
   Value identity(tile::Builder& builder, int lanes) const;
   Value enter(Value element) const;
+  /// What a vector of the stage adds, with the identity in the lanes that are out of range.
+  Value terms(const Body& body, const Vector& vector) const;
   Value combine(Value a, Value b) const { return apply(store.combine, a, b); }
   Value leave(Value total) const;
   /// By halving, down to `lanes`.

@@ -12,9 +12,12 @@ namespace {
 /// vectors are those that move words inside 128 bits, which is cheapest.
 std::vector<int> folding_steps(const Accumulator& accumulator, int run) {
   std::vector<int> halves;
-  for (int half = run / 2; half > 0; half /= 2) halves.push_back(half);
-  const auto is_cheap = [&](int half) { return half * accumulator.dtype.bytes() / 4 % 4 != 0; };
-  if (!accumulator.is_ordered()) std::ranges::stable_partition(halves, is_cheap);
+  for (const bool takes_cheap : {true, false}) {
+    for (int half = run / 2; half > 0; half /= 2) {
+      const bool is_cheap = !accumulator.is_ordered() && half * accumulator.dtype.bytes() / 4 % 4 != 0;
+      if (is_cheap == takes_cheap) halves.push_back(half);
+    }
+  }
   return halves;
 }
 
@@ -85,12 +88,9 @@ class RowReduction {
     for_each_vector(task_, axis_.variable.id(), first, length, stage_.lanes, [&](const Vector& vector) {
       const Body body = row.at(vector);
       for (size_t i = 0; i < all_.size(); ++i) {
-        Value element = all_[i].enter(body[all_[i].store.value]);
-        if (vector.count)
-          element = select(vector.mask(all_[i].dtype), element, all_[i].identity(builder_, 1));
         const int lanes = stage_.lanes.tail;
-        element = all_[i].is_ordered() ? element.spread(vector.lanes)
-                                       : all_[i].fold(element.spread(vector.lanes), lanes);
+        Value element = all_[i].terms(body, vector).spread(vector.lanes);
+        if (!all_[i].is_ordered()) element = all_[i].fold(element, lanes);
         for (int lane = 0; lane < element.lanes(); lane += lanes)
           partials[i].set(all_[i].combine(partials[i].get(), element.slice(lane, lanes)));
       }

@@ -5,13 +5,14 @@
 
 #include "passes/emit/loops.h"
 #include "passes/emit/product.h"
+#include "runtime/block.h"
 
 namespace nybble::emit {
 namespace {
 
 enum Parameter : uint8_t { closure, first_item, end_item, scratch };
 
-constexpr int64_t cache_line = 64;
+using runtime::cache_line;
 /// An unmasked tail writes at most this far past a buffer; an odd number of lines also staggers the buffers.
 constexpr int64_t overrun_bytes = 5 * cache_line;
 /// And a strided one reads at most this far past the last.

@@ -65,17 +65,12 @@ class LaneChooser {
     return runs;
   }
 
-  void join_axes(Stage& stage) const {
+  void join_loops(Stage& stage) const {
     for (size_t place = stage.axes.size(); place-- > 1;) {
       const Axis outer = stage.axes[place - 1];
       const Axis inner = stage.axes[place];
       if (outer.variable.id() == stage.swept || inner.variable.id() == stage.swept) continue;
-      if (!plan_.walk_as_one(stage, outer, inner)) continue;
-      const Size extent = outer.extent * inner.extent;
-      const Size joined = Size::index(outer.variable.to_string() + inner.variable.to_string(), extent);
-      stage.axes.erase(stage.axes.begin() + static_cast<ptrdiff_t>(place));
-      stage.axes[place - 1] = {joined, extent};
-      stage.substitute({{outer.variable.id(), 0}, {inner.variable.id(), joined}});
+      if (plan_.walk_as_one(stage, outer, inner)) join_axes(stage, place - 1, true);
     }
   }
 
@@ -122,7 +117,7 @@ class LaneChooser {
 
   void choose(const plan::Kernel& kernel, Stage& stage) {
     if (stage.axes.empty()) return;
-    join_axes(stage);
+    join_loops(stage);
     stage.lanes.main = lanes_for(kernel, stage);
     if (stage.swept) stage.lanes.threads = threads_for(stage);
     ask_alignment(stage, stage.axes.back());

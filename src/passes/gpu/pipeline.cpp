@@ -1,3 +1,4 @@
+#include "passes/driver.h"
 #include "passes/gpu/emit/launch.h"
 #include "passes/gpu/passes.h"
 
@@ -9,19 +10,19 @@ void common(Scheduling& scheduling) {
   pass(scheduling);
 }
 
-constexpr void (*passes[])(Scheduling&) = {
-    common<specialise>,
-    common<simplify_graph>,
-    common<make_plan>,
-    common<fuse_kernels>,
-    split_sweeps,  // long reductions become chunks
-    common<merge_stages>,
-    place_scalars,  // kernels and scalars go to the host or the device
-    tile_products,  // contractions get a tile for each block
-    common<tabulate>,
-    tile_rows,     // rows are dealt to blocks, and temporaries become shared memory
-    choose_lanes,  // threads get 16-byte vectors, and sweeps get teams
-    common<place_allocations>,
+constexpr Pass<Scheduling> passes[] = {
+    {"specialise", common<specialise>},
+    {"simplify_graph", common<simplify_graph>},
+    {"make_plan", common<make_plan>},
+    {"fuse_kernels", common<fuse_kernels>},
+    {"split_sweeps", split_sweeps},  // long reductions become chunks
+    {"merge_stages", common<merge_stages>},
+    {"place_scalars", place_scalars},  // kernels and scalars go to the host or the device
+    {"tile_products", tile_products},  // contractions get a tile for each block
+    {"tabulate", common<tabulate>},
+    {"tile_rows", tile_rows},        // rows are dealt to blocks, and temporaries become shared memory
+    {"choose_lanes", choose_lanes},  // threads get 16-byte vectors, and sweeps get teams
+    {"place_allocations", common<place_allocations>},
 };
 
 const Residence* residence_of(const Scheduling& scheduling, const plan::Buffer& buffer) {
@@ -45,8 +46,7 @@ int Scheduling::alignment_of(plan::BufferId buffer) const {
 Programs lower(const graph::Function& function, const ExampleCall& call, const Residences& residences,
                const Target& host, const Target& device, std::string* plan_text) {
   Scheduling scheduling{{.target = host, .call = call, .function = function}, residences};
-  for (const auto pass : passes) pass(scheduling);
-  scheduling.plan.guards = scheduling.classes.guards();
+  run_passes(passes, scheduling);
   if (plan_text != nullptr) *plan_text = to_string(scheduling.plan);
 
   Programs programs{.device = {.target = device, .tables = scheduling.plan.tables}};

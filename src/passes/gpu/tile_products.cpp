@@ -4,15 +4,15 @@
 
 #include "passes/gpu/passes.h"
 #include "passes/lane_pattern.h"
+#include "passes/plan/expressions.h"
+#include "passes/plan/tiles.h"
 
 namespace nybble::gpu {
 namespace {
 
-using plan::Axis;
 using plan::Expr;
 using plan::Factor;
 using plan::Product;
-using plan::Stage;
 
 /// Up to this many lines, reading the other factor again for each four beats padding them to a square tile.
 constexpr int64_t few_lines = 16;
@@ -40,34 +40,17 @@ class ProductTiler {
     const int64_t tile = choose_dots() ? tile_for_dots() : tile_for_panels();
     for (Factor& factor : product_.factors) {
       plan::ExprId& element = factor.stage.stores[0].value;
-      if (factor.stage[element].dtype == total_) continue;
-      const CastMode mode{total_.is_float() ? Rounding::NearestEven : Rounding::TowardZero};
-      element =
-          factor.stage.add({.kind = Expr::Kind::Cast, .dtype = total_, .operands = {element}, .mode = mode});
+      element = cast(factor.stage, element, total_);
     }
     kernel_.tiling = plan::Tiling{.tile = tile,
                                   .begin = tile * Size::variable("begin"),
                                   .length = Size::variable("length"),
                                   .granule = tile};
-    const Size panels = ceil_div(held_.lines().extent, product_.held_tile);
-    kernel_.rows.assign(streamed_.stage.axes.begin(), streamed_.stage.axes.end() - 2);
-    kernel_.rows.push_back({Size::variable("panel"), panels});
-    product_.held_begin = product_.held_tile * kernel_.rows.back().variable;
-    product_.held_length = min(product_.held_tile, held_.lines().extent - product_.held_begin);
-    kernel_.rows.push_back(streamed_.lines());
-    enter_tile();
+    enter_product_tile(plan_, kernel_);
+    plan_[product_.sums].lay_out_row_major();
   }
 
  private:
-  /// Whether its lines, not its depth, move fastest in memory.
-  bool is_across(const Factor& factor) const {
-    const auto load = std::ranges::find(factor.stage.body, Expr::Kind::Load, &Expr::kind);
-    if (load == factor.stage.body.end() || factor.lines().extent == 1) return false;
-    const Size offset = plan_.offset_of(load->access);
-    const double along = classes_.slope(offset, factor.lines().variable);
-    return along > 0 && along < classes_.slope(offset, factor.depth().variable);
-  }
-
   bool choose_dots() {
     if (streamed_.lines().extent != 1 && classes_.at_most(held_.lines().extent, few_lines)) return true;
     if (!classes_.at_most(streamed_.lines().extent, few_lines)) return false;
@@ -92,7 +75,7 @@ class ProductTiler {
         std::min<int64_t>(8 * widest_access / streamed_.bits, held_elements / product_.held_tile);
     plan::Lanes& lanes = streamed_.stage.lanes;
     lanes.main = static_cast<int>(std::bit_floor(fit));
-    const bool lines_are_neighbours = is_across(streamed_);
+    const bool lines_are_neighbours = is_across(plan_, classes_, streamed_);
     while (lines_are_neighbours && lanes.main > 1 && !lies_together(streamed_, lanes.main)) lanes.main /= 2;
     held_.stage.lanes.main = lanes.main;
     if (lines_are_neighbours) {
@@ -114,49 +97,10 @@ class ProductTiler {
     for (Factor& factor : product_.factors) {
       factor.stage.lanes.main = static_cast<int>(panel_lines * product_.step / block_threads);
       // Vectors run along the swept axis.
-      factor.stage.swept = (is_across(factor) ? factor.lines() : factor.depth()).variable.id();
+      factor.stage.swept =
+          (is_across(plan_, classes_, factor) ? factor.lines() : factor.depth()).variable.id();
     }
     return panel_lines;
-  }
-
-  /// Makes the epilogue cover one tile, and shrinks the sums to it.
-  void enter_tile() {
-    const plan::Tiling& tiling = kernel_.tiling.value();
-    const Shape index = std::ranges::find_if(kernel_.stages[0].body, [&](const Expr& expr) {
-                          return expr.kind == Expr::Kind::Load && expr.access.buffer == product_.sums;
-                        })->access.index;
-    plan::Buffer& sums = plan_[product_.sums];
-    Substitution moved;
-    std::map<VariableId, Axis> loops;
-    Shape within(index.size());
-    for (size_t dimension = 0; dimension < index.size(); ++dimension) {
-      const bool is_batch = dimension + 2 < index.size();
-      const bool is_held = dimension == held_.dimension;
-      sums.shape[dimension] = is_batch ? 1 : is_held ? product_.held_tile : tiling.tile;
-      if (is_batch) {
-        held_.stage.substitute(
-            {{held_.stage.axes[dimension].variable.id(), kernel_.rows[dimension].variable}});
-      }
-      if (index[dimension] == 0) continue;
-      const VariableId variable = index[dimension].id();
-      if (is_batch) {
-        moved[variable] = kernel_.rows[dimension].variable;
-        continue;
-      }
-      within[dimension] = Size::index(index[dimension].to_string(), sums.shape[dimension]);
-      moved[variable] = (is_held ? product_.held_begin : tiling.begin) + within[dimension];
-      loops[variable] = {within[dimension], is_held ? product_.held_length : tiling.length};
-    }
-    sums.storage = plan::Storage::Scratch;
-    sums.lay_out_row_major();
-    for (Stage& stage : kernel_.stages) {
-      stage.substitute(moved);
-      stage.for_each_access([&](plan::Access& access) {
-        if (access.buffer == product_.sums) access.index = within;
-      });
-      std::erase_if(stage.axes, [&](const Axis& axis) { return !loops.contains(axis.variable.id()); });
-      for (Axis& axis : stage.axes) axis = loops.at(axis.variable.id());
-    }
   }
 
   SizeClasses& classes_;

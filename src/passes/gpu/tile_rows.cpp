@@ -2,6 +2,7 @@
 #include <map>
 
 #include "passes/gpu/passes.h"
+#include "passes/plan/tiles.h"
 
 namespace nybble::gpu {
 namespace {
@@ -91,14 +92,16 @@ class RowTiler {
  public:
   RowTiler(Scheduling& scheduling, Kernel kernel, const Users& users)
       : classes_(scheduling.classes), plan_(scheduling.plan), kernel_(std::move(kernel)) {
-    const Stage& deepest =
-        *std::ranges::max_element(kernel_.stages, {}, [](const Stage& stage) { return stage.axes.size(); });
-    std::ranges::sort(kernel_.rows, {},
-                      [&](const Axis& row) { return deepest.find_axis(row.variable.id()); });
+    const Stage& deepest = order_rows(kernel_);
     for (const Stage& stage : kernel_.stages) row_points_ = max(row_points_, stage.points(kernel_.rows));
     // Where memory runs along the rows, a warp needs a run of them.
     if (!kernel_.rows.empty() && is_row(kernel_, deepest.axes.back().variable)) fewest_rows_ = warp_threads;
-    find_scratch(users);
+    scratch_ = row_buffers(plan_, kernel_, users);
+    for (const auto& [id, dimensions] : scratch_) {
+      Shape shape = plan_[id].shape;
+      for (const auto& [variable, dimension] : dimensions) shape[dimension] = 1;
+      row_bytes_ = row_bytes_ + element_count(shape) * plan_[id].dtype.bytes();
+    }
   }
 
   bool fits() {
@@ -125,40 +128,18 @@ class RowTiler {
   }
 
  private:
-  /// The buffers that only this kernel uses, and only a row at a time.
-  void find_scratch(const Users& users) {
-    std::map<BufferId, std::vector<Shape>> indices;
-    for (Stage& stage : kernel_.stages)
-      stage.for_each_access(
-          [&](const plan::Access& access) { indices[access.buffer].push_back(access.index); });
-    for (const auto& [id, all] : indices) {
-      if (plan_[id].storage != Storage::Heap || (users.contains(id) && users.at(id) > 1)) continue;
-      Shape shape = plan_[id].shape;
-      std::vector<size_t> dimensions;
-      for (const Axis& row : kernel_.rows) {
-        const size_t dimension = std::ranges::find(all[0], row.variable) - all[0].begin();
-        const auto agrees = [&](const Shape& index) { return index[dimension] == row.variable; };
-        if (dimension == shape.size() || !std::ranges::all_of(all, agrees)) break;
-        dimensions.push_back(dimension);
-        shape[dimension] = 1;
-      }
-      if (dimensions.size() < kernel_.rows.size()) continue;
-      row_bytes_ = row_bytes_ + element_count(shape) * plan_[id].dtype.bytes();
-      scratch_[id] = std::move(dimensions);
-    }
-  }
-
-  void shrink(BufferId id, const std::vector<size_t>& dimensions, const Axis& row) {
+  void shrink(BufferId id, const RowDimensions& dimensions, const Axis& row) {
+    const size_t last = dimensions.at(kernel_.rows.back().variable.id());
     plan::Buffer& buffer = plan_[id];
     buffer.storage = Storage::Scratch;
-    for (size_t dimension : dimensions) buffer.shape[dimension] = 1;
-    buffer.shape[dimensions.back()] = kernel_.tiling->tile;
+    for (const auto& [variable, dimension] : dimensions) buffer.shape[dimension] = 1;
+    buffer.shape[last] = kernel_.tiling->tile;
     buffer.lay_out(buffer.order);
     for (Stage& stage : kernel_.stages) {
       stage.for_each_access([&](plan::Access& access) {
         if (access.buffer != id) return;
-        for (size_t dimension : dimensions) access.index[dimension] = 0;
-        access.index[dimensions.back()] = row.variable;
+        for (const auto& [variable, dimension] : dimensions) access.index[dimension] = 0;
+        access.index[last] = row.variable;
       });
     }
   }
@@ -184,7 +165,7 @@ class RowTiler {
   SizeClasses& classes_;
   plan::Plan& plan_;
   Kernel kernel_;
-  std::map<BufferId, std::vector<size_t>> scratch_;  // With the dimension that each row indexes.
+  std::map<BufferId, RowDimensions> scratch_;
   Size row_points_ = 1;
   Size row_bytes_;
   int64_t fewest_rows_ = 1;

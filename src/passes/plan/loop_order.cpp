@@ -141,15 +141,16 @@ void rename_rows(Stage& stage, const Substitution& names) {
   for (Axis& axis : stage.axes) axis.variable = axis.variable.substitute(names);
 }
 
-void join_axes(Stage& stage, size_t place) {
+void join_axes(Stage& stage, size_t place, bool walk_as_one) {
   const Axis outer = stage.axes[place];
   const Axis inner = stage.axes[place + 1];
   const Size extent = outer.extent * inner.extent;
   const Size joined = Size::index(outer.variable.to_string() + inner.variable.to_string(), extent);
   stage.axes[place] = {joined, extent};
   stage.axes.erase(stage.axes.begin() + static_cast<ptrdiff_t>(place) + 1);
-  stage.substitute({{outer.variable.id(), floor_div(joined, inner.extent)},
-                    {inner.variable.id(), floor_mod(joined, inner.extent)}});
+  const Size quotient = walk_as_one ? Size(0) : floor_div(joined, inner.extent);
+  stage.substitute(
+      {{outer.variable.id(), quotient}, {inner.variable.id(), joined - quotient * inner.extent}});
 }
 
 void align_axes(const plan::Plan& plan, Stage& stage) {

@@ -15,8 +15,9 @@ void order_loops(Planning& planning, plan::Stage& stage);
 /// Whether it has a packed store. Its last axis must then stay last, and be cut only at whole bytes.
 bool packs(const plan::Stage& stage);
 
-/// Makes one loop of this axis and the next.
-void join_axes(plan::Stage& stage, size_t place);
+/// Makes one loop of this axis and the next. If they `walk_as_one`, the inner index runs on past its extent,
+/// which needs no division but hides the rows from fusion.
+void join_axes(plan::Stage& stage, size_t place, bool walk_as_one = false);
 
 /// Gives some of its axes the variables of another kernel's rows.
 void rename_rows(plan::Stage& stage, const Substitution& names);

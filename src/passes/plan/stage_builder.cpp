@@ -5,7 +5,9 @@
 #include <numeric>
 
 #include "nybble/error.h"
+#include "passes/formats/formats.h"
 #include "passes/formats/lookup.h"
+#include "passes/plan/expressions.h"
 #include "passes/plan/loop_order.h"
 
 namespace nybble {
@@ -47,8 +49,6 @@ Shape reshaped_index(const Shape& index, const Shape& to, const Shape& from) {
   return source;
 }
 
-DType unsigned_like(DType dtype) { return DType::integer(8 * dtype.bytes(), false); }
-
 }  // namespace
 
 Size StageBuilder::add_axis(const Size& extent, bool essential) {
@@ -70,35 +70,15 @@ ExprId StageBuilder::size(const Size& value, DType dtype) {
   return stage_.add({.kind = Expr::Kind::Index, .dtype = dtype, .size = value});
 }
 
-ExprId StageBuilder::constant(uint64_t code, DType dtype) {
-  return stage_.add({.kind = Expr::Kind::Constant, .dtype = dtype, .code = code});
-}
-
-ExprId StageBuilder::map(Primitive primitive, std::vector<ExprId> operands, int64_t status) {
-  const DType dtype = row_of(primitive).gives_bool ? boolean : stage_[operands.back()].dtype;
-  return stage_.add({.kind = Expr::Kind::Map,
-                     .dtype = dtype,
-                     .operands = std::move(operands),
-                     .primitive = primitive,
-                     .status = status});
-}
-
-ExprId StageBuilder::cast(ExprId value, DType dtype) {
-  return stage_.add({.kind = Expr::Kind::Cast, .dtype = dtype, .operands = {value}});
-}
-
-ExprId StageBuilder::bitcast(ExprId value, DType dtype) {
-  if (stage_[value].dtype == dtype) return value;
-  if (stage_[value].dtype.is_bool()) return bitcast(cast(value, u8), dtype);
-  return stage_.add({.kind = Expr::Kind::Bitcast, .dtype = dtype, .operands = {value}});
-}
+ExprId StageBuilder::constant(uint64_t code, DType dtype) { return plan::constant(stage_, code, dtype); }
 
 ExprId StageBuilder::low_bits(ExprId value, DType dtype) {
   if (dtype.bits() < 8 * dtype.bytes()) {
-    const DType wide = unsigned_like(dtype);
-    value = map(Primitive::And, {bitcast(value, wide), constant((uint64_t{1} << dtype.bits()) - 1, wide)});
+    const DType wide = formats::unsigned_like(dtype);
+    value = map(stage_, Primitive::And,
+                {bitcast(stage_, value, wide), constant((uint64_t{1} << dtype.bits()) - 1, wide)});
   }
-  return bitcast(value, dtype);
+  return bitcast(stage_, value, dtype);
 }
 
 ExprId StageBuilder::load(plan::BufferId buffer, const Shape& index) {
@@ -203,14 +183,14 @@ ExprId StageBuilder::short_reduction(graph::Value operand, const graph::Reduce& 
   }
   for (size_t half = std::bit_ceil(lanes.size()) / 2; half > 0; half /= 2) {
     for (size_t lane = half; lane < lanes.size(); ++lane)
-      lanes[lane - half] = map(reduce.combine, {lanes[lane - half], lanes[lane]});
+      lanes[lane - half] = map(stage_, reduce.combine, {lanes[lane - half], lanes[lane]});
     lanes.resize(half);
   }
   const DType dtype = values_.dtype(operand);
   const ExprId identity = constant(identity_of(reduce.combine, dtype), dtype);
   if (lanes.empty()) return identity;
   // All that the identity can change is a sum of -0, so once at the end is as good as once in each lane.
-  return reduce.combine == Primitive::Add ? map(reduce.combine, {lanes[0], identity}) : lanes[0];
+  return reduce.combine == Primitive::Add ? map(stage_, reduce.combine, {lanes[0], identity}) : lanes[0];
 }
 
 ExprId StageBuilder::product_term(const graph::Node& node, const Shape& index, const Size& step,
@@ -219,13 +199,12 @@ ExprId StageBuilder::product_term(const graph::Node& node, const Shape& index, c
   const auto factor = [&](size_t side) {
     Shape source(index.begin(), index.end() - 2);
     source.insert(source.end(), {index[source.size() + side], step});
-    const ExprId value = element(node.operands[side], source);
-    return stage_[value].dtype == dtype ? value : cast(value, dtype);
+    return cast(stage_, element(node.operands[side], source), dtype);
   };
   if (total && dtype.is_float() && planning_.target.fuses)
-    return map(Primitive::Fma, {factor(0), factor(1), *total});
-  const ExprId term = map(Primitive::Mul, {factor(0), factor(1)});
-  return total ? map(Primitive::Add, {term, *total}) : term;
+    return map(stage_, Primitive::Fma, {factor(0), factor(1), *total});
+  const ExprId term = map(stage_, Primitive::Mul, {factor(0), factor(1)});
+  return total ? map(stage_, Primitive::Add, {term, *total}) : term;
 }
 
 bool StageBuilder::runs_along(const Size& axis) && {
@@ -239,8 +218,9 @@ ExprId StageBuilder::packed_byte(graph::Value codes, const Shape& index) {
   for (int shift = 0; shift < 8; shift += bits) {
     Shape source = index;
     source.back() = 8 / bits * index.back() + shift / bits;
-    byte = map(Primitive::Or,
-               {byte, map(Primitive::ShiftLeft, {bitcast(element(codes, source), u8), constant(shift, u8)})});
+    byte = map(stage_, Primitive::Or,
+               {byte, map(stage_, Primitive::ShiftLeft,
+                          {bitcast(stage_, element(codes, source), u8), constant(shift, u8)})});
   }
   return byte;
 }
@@ -260,7 +240,7 @@ ExprId StageBuilder::compute(const graph::Node& node, const Shape& index) {
   if (const auto* literal = std::get_if<graph::Constant>(&operation)) return constant(literal->code, dtype);
   if (const auto* counter = std::get_if<graph::Index>(&operation)) {
     const Size value = counter->value.substitute(bind_axes(counter->axes, index));
-    return dtype.is_native() ? size(value, dtype) : cast(size(value, i8), dtype);
+    return dtype.is_native() ? size(value, dtype) : cast(stage_, size(value, i8), dtype);
   }
   if (const auto* reindex = std::get_if<graph::Reindex>(&operation)) {
     return element(node.operands[0], substitute(reindex->source, bind_axes(reindex->axes, index)));
@@ -284,7 +264,8 @@ ExprId StageBuilder::compute(const graph::Node& node, const Shape& index) {
   for (graph::Value operand : node.operands) operands.push_back(element(operand, index));
   if (const auto* elementwise = std::get_if<graph::Map>(&operation)) {
     const auto status = values_.fault_statuses.find(&node);
-    return map(elementwise->primitive, operands, status == values_.fault_statuses.end() ? 0 : status->second);
+    return map(stage_, elementwise->primitive, operands,
+               status == values_.fault_statuses.end() ? 0 : status->second);
   }
   if (const auto* conversion = std::get_if<graph::Cast>(&operation)) {
     return stage_.add({.kind = Expr::Kind::Cast,

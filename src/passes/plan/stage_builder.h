@@ -39,7 +39,6 @@ class StageBuilder {
   plan::ExprId load(plan::BufferId buffer, const Shape& index);
   plan::ExprId size(const Size& value, DType dtype);
   plan::ExprId constant(uint64_t code, DType dtype);
-  plan::ExprId map(Primitive primitive, std::vector<plan::ExprId> operands, int64_t status = 0);
   /// One element of the result, with every term written out.
   plan::ExprId short_reduction(graph::Value operand, const graph::Reduce& reduce, int64_t length,
                                const Shape& index);
@@ -69,8 +68,6 @@ class StageBuilder {
   plan::ExprId packed_byte(graph::Value codes, const Shape& index);
   /// The codes of a constant vector that fits in registers.
   std::optional<std::vector<int64_t>> small_table(graph::Value value) const;
-  plan::ExprId cast(plan::ExprId value, DType dtype);
-  plan::ExprId bitcast(plan::ExprId value, DType dtype);
   /// Reads the low bits of a value as a code of `dtype`.
   plan::ExprId low_bits(plan::ExprId value, DType dtype);
   plan::ExprId packed_element(const Size& position, DType dtype, const ByteReader& byte_at);

@@ -48,9 +48,7 @@ class Reduction {
   void take(const Vector& vector) {
     const emit::Body body = emit::Body(thread_, stage_).at(vector);
     for (size_t i = 0; i < all_.size(); ++i) {
-      Value element = all_[i].enter(body[all_[i].store.value]);
-      if (vector.count) element = select(vector.mask(all_[i].dtype), element, all_[i].identity(builder_, 1));
-      partials_[i].set(all_[i].combine(partials_[i].get(), element));
+      partials_[i].set(all_[i].combine(partials_[i].get(), all_[i].terms(body, vector)));
     }
   }
 
