@@ -22,6 +22,12 @@ def total(cells):
 
 def inside(n: int): return List.foldl(lambda a, b: a + b, 0, build(n))
 
+def grow(cells: List[int], n: int):
+    while n != 0:
+        cells = List.Cons(n, List.Nil()) if n % 1000 == 0 else List.Cons(n, cells)
+        n = n + 1
+    return cells
+
 def fail(cells: List[int]):
     rows = List.map(lambda i: ny.full(3, i, f32), cells)
     again = ny.Ref(lambda: 0)
@@ -30,6 +36,22 @@ def fail(cells: List[int]):
 )";
 
 int64_t number(const nybble::Value& value) { return *static_cast<const int64_t*>(value.tensor().data()); }
+
+struct Stopped : std::exception {};
+
+bool is_stopped(const nybble::Module& module) {
+  const nybble::Value cells = module.kernel("build")(int64_t{3});
+  nybble::set_interrupt_check([] {
+    static int checks = 0;
+    if (++checks == 2) throw Stopped();
+  });
+  try {
+    module.kernel("grow")(cells, int64_t{1});
+  } catch (const Stopped&) {
+    return true;
+  }
+  return false;
+}
 
 bool run() {
   constexpr int64_t count = 1'000'000;
@@ -42,7 +64,7 @@ bool run() {
     module.kernel("fail")(module.kernel("build")(int64_t{100}));
   } catch (const nybble::CallError& error) {
     std::cout << error.what() << '\n';
-    return true;
+    return is_stopped(module);
   }
   return false;
 }
