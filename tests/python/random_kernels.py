@@ -97,7 +97,7 @@ class Generator(Operations):
         is_full_size = all(probed_size(axis.size) == axis.size for axis in self.axes)
         try:
             (probe,) = ny.compile(source).f.interpret(*map(self.probes.get, operands))
-        except ny.CallError:
+        except (ny.CallError, ny.CompileError):
             if is_full_size:
                 raise
             return

@@ -5,6 +5,7 @@ import random
 from dataclasses import dataclass, replace
 
 import nybble as ny
+from random_cases import names_in
 
 WIDE_FLOATS = ["f32"] * 5 + ["f64", "f16", "bf16", "bf16"]
 NARROW_FLOATS = [
@@ -432,23 +433,25 @@ class Operations:
         choices += [replace(x, text=x.subscript(self.axis_of(x), "::-1"))] if x.rank else []
         return self.pick([each for each in choices if each]).to(x.dtype).text
 
-    def condition(self):
+    def condition(self, guarded=""):
         y = self.pick(self.values)
-        if y.rank and self.chance(0.4):
-            return f"{y.text}.shape[{self.axis_of(y)}] > {self.pick([1, 4, 30])}"
-        return f"ny.sum({y.to('f32').text}) > 0"
+        if y.rank == 0 or self.chance(0.6):
+            return f"ny.sum({y.to('f32').text}) > 0"
+        size = f"{y.text}.shape[{self.axis_of(y)}]"
+        # The checker would take a bound as a fact, and rightly refuse guarded code whose sizes contradict it.
+        needs_sizes = "keepdims" in guarded or len(names_in(guarded)) > ("$" not in guarded)
+        return f"{f'ny.i64({size})' if needs_sizes else size} > {self.pick([1, 4, 30])}"
 
     def branch(self, x):
-        condition, first, second = self.condition(), self.step(x), self.step(x)
-        if ".shape" in condition and "keepdims" in second:
-            second = x.text  # Given a bound, the checker may prove an axis empty, and refuse its maximum.
+        first, second = self.step(x), self.step(x)
+        condition = self.condition(f"{first} {second}")
         return replace(x, text=f"if {condition}:\n    $ = {first}\nelse:\n    $ = {second}")
 
     def loop(self, x):
-        state = replace(x, text="$")
+        step = self.step(replace(x, text="$"))
         forms = [
-            f"for i in range({self.pick([0, 1, 3])}):\n    $ = {self.step(state)}",
-            f"n = ny.i32(0)\nwhile n < 3 and {self.condition()}:\n    $ = {self.step(state)}\n    n += 1",
+            f"for i in range({self.pick([0, 1, 3])}):\n    $ = {step}",
+            f"n = ny.i32(0)\nwhile n < 3 and {self.condition(step)}:\n    $ = {step}\n    n += 1",
         ]
         if x.rank and x.shape[0].size * x.count < 1_000_000 and x.shape[0].size <= 100:
             row = f"ny.{x.dtype}(ny.f32($[i - 1]) + ny.f32({x.text}[i]))"
