@@ -6,7 +6,7 @@ else()
 endif()
 
 function(install_notice name pattern)
-  file(GLOB found ${pattern})
+  file(GLOB found ${pattern} ${ARGN})
   if(found)
     list(GET found 0 path)
     file(REAL_PATH ${path} path)
@@ -30,7 +30,8 @@ install_notice(DLPack-NOTICE ${tvm_ffi_folder}/../apache_tvm_ffi-*.dist-info/lic
 
 if(TARGET nybble_python)
   find_python_package(numpy_folder numpy)
-  install_notice(NumPy ${numpy_folder}/../numpy-*.dist-info/licenses/LICENSE.txt)
+  install_notice(NumPy ${numpy_folder}/../numpy-*.dist-info/licenses/LICENSE.txt
+                 ${numpy_folder}/../numpy-*.dist-info/LICENSE.txt) # Its place in older releases.
   install_notice(nanobind ${nanobind_folder}/../nanobind-*.dist-info/licenses/LICENSE)
   # nanobind embeds this table, whose notice is only at the top of its header.
   file(READ ${nanobind_folder}/ext/robin_map/include/tsl/robin_map.h header)
