@@ -30,12 +30,6 @@ std::vector<std::pair<Access, Access>> links_between(const Kernel& producer, Ker
   return links;
 }
 
-bool ends_in_packing(const Kernel& kernel, const Axis& row) {
-  return std::ranges::any_of(kernel.stages, [&](const Stage& stage) {
-    return packs(stage) && stage.axes.back().variable == row.variable;
-  });
-}
-
 /// The producer and the consumer as one kernel, with the rows on which they agree.
 Kernel joined(Kernel producer, Kernel consumer) {
   const auto links = links_between(producer, consumer);

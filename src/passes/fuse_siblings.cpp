@@ -56,6 +56,8 @@ std::optional<Kernel> joined(Kernel kernel, Kernel sibling) {
     rename_rows(stage, rows);
     kernel.stages.push_back(std::move(stage));
   }
+  const auto is_packed = [&](const Axis& row) { return ends_in_packing(kernel, row); };
+  if (kernel.stages.size() > 2 && std::ranges::any_of(kernel.rows, is_packed)) return std::nullopt;
   return kernel;
 }
 

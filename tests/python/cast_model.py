@@ -215,6 +215,7 @@ USER_FLOATS = [
     Float("float2_e1m0b0_finite", 1, 0, 0, "none"),
     Float("float4_e3m0b4fnuz", 3, 0, 4, "fnuz"),
     Float("float5_e3m1bn2fn", 3, 1, -2, "fn"),
+    Float("float5_e4m0b7fn", 4, 0, 7, "fn"),  # Its NaN has no mantissa to show it.
     Float("float5_ue3m2b3", 3, 2, 3, signed=False),
     Float("float6_ue4m2b7_finite_nozero", 4, 2, 7, "none", signed=False, has_zero=False),
     Float("float7_e4m2b148", 4, 2, 148),  # All its values are subnormal in f32.

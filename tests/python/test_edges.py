@@ -363,3 +363,15 @@ def test_the_first_extreme_among_special_values(rng, dtype):
     x = rng.choice(values, (5000, 3))
     assert_array_equal(ny.argmax(x, 1), x.argmax(1))
     assert_array_equal(ny.argmin(x, 1), x.argmin(1))
+
+
+@ny.kernel
+def packed_beside_others(x, w, dtype):
+    return ny.pack(dtype(x)), ny.exp(x)[:, None] * w, ny.pack(dtype(-x)), x + 1
+
+
+@pytest.mark.parametrize("dtype", [ny.float4_e2m1fn, ny.float6_e2m3fn], ids=str)
+@pytest.mark.parametrize("sizes", [(3000, 3), (21, 5000)], ids=str)
+def test_packing_beside_a_deeper_reader_of_the_same_input(rng, dtype, sizes):
+    x, w = (at_the_end(rng.standard_normal(size, np.float32)) for size in sizes)
+    assert_as_interpreted(packed_beside_others, x, w, dtype)

@@ -42,7 +42,7 @@ Value through_f16(const FloatFormat& format, Value bits) {
                             ? code << (to_top - spare_exponent)
                             : (code << to_top) >> spare_exponent;
   Value half = shifted & (0x8000 | (0x7fff >> spare_exponent));
-  if (spare_exponent == 1 && format.specials == Specials::NanAllOnes) {
+  if (spare_exponent == 1 && format.specials == Specials::NanAllOnes && format.mantissa_bits > 0) {
     // Adding a step carries into the spare bit for NaN alone, so this clears that bit for the rest.
     half = shifted ^ ((shifted + (1 << (to_top - 1))) & 0x4000);
   } else if (spare_exponent > 0 && format.specials != Specials::None) {

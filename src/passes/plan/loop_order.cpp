@@ -136,6 +136,12 @@ bool packs(const Stage& stage) {
       stage.stores, [](const plan::Store& store) { return store.kind == plan::Store::Kind::Packed; });
 }
 
+bool ends_in_packing(const plan::Kernel& kernel, const Axis& row) {
+  return std::ranges::any_of(kernel.stages, [&](const Stage& stage) {
+    return packs(stage) && stage.axes.back().variable == row.variable;
+  });
+}
+
 void rename_rows(Stage& stage, const Substitution& names) {
   stage.substitute(names);
   for (Axis& axis : stage.axes) axis.variable = axis.variable.substitute(names);

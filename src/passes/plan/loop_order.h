@@ -14,6 +14,8 @@ void order_loops(Planning& planning, plan::Stage& stage);
 
 /// Whether it has a packed store. Its last axis must then stay last, and be cut only at whole bytes.
 bool packs(const plan::Stage& stage);
+/// Whether the row is such an axis. Only a kernel whose stages all have the same loops is cut at whole bytes.
+bool ends_in_packing(const plan::Kernel& kernel, const plan::Axis& row);
 
 /// Makes one loop of this axis and the next. If they `walk_as_one`, the inner index runs on past its extent,
 /// which needs no division but hides the rows from fusion.
