@@ -53,6 +53,34 @@ Value simplify_with_constant(Primitive primitive, Value a, uint64_t code) {
   return {};
 }
 
+/// repeat(a) op repeat(b) = repeat(a op b), which is less work. For bytes that are about to be unpacked, LLVM
+/// 22 can loop for ever on the first form.
+Value compute_before_repeating(Builder& builder, const Instruction& original) {
+  const auto is_byte = [](Type type) { return type.dtype.is_integer() && type.dtype.bits() == 8; };
+  if (!is_byte(original.type)) return {};
+  Instruction instruction = original;
+  const Instruction repeat = builder[instruction.operands.back()].op == Op::Shuffle
+                                 ? builder[instruction.operands.back()]
+                                 : builder[instruction.operands[0]];
+  if (!is_byte(repeat.type) || repeat.op != Op::Shuffle) return {};
+  const int lanes = builder[repeat.operands[0]].type.lanes;
+  if (lanes == 1 || lanes >= instruction.type.lanes) return {};
+  for (Id& id : instruction.operands) {
+    const Value operand{&builder, id};
+    if (const auto code = operand.code()) {
+      id = builder.constant({operand.dtype(), lanes}, *code).id;
+      continue;
+    }
+    const Instruction& own = operand.definition();
+    if (own.op != Op::Shuffle || own.numbers != repeat.numbers || own.operands.size() > 1 ||
+        operand.operand(0).lanes() != lanes)
+      return {};
+    id = own.operands[0];
+  }
+  instruction.type.lanes = lanes;
+  return builder.shuffle({{builder.add(std::move(instruction))}}, repeat.numbers);
+}
+
 Value simplify_map(Builder& builder, const Instruction& instruction) {
   const auto operand = [&](size_t i) { return Value{&builder, instruction.operands[i]}; };
   if (instruction.primitive == Primitive::Select) {
@@ -118,6 +146,9 @@ Value simplify(Builder& builder, const Instruction& instruction) {
   if ((op == Op::Map || op == Op::Cast || op == Op::Convert) &&
       std::ranges::all_of(instruction.operands, [&](Id id) { return is_constant({&builder, id}); })) {
     return fold_lanes(builder, instruction);
+  }
+  if (op == Op::Map || op == Op::Convert || op == Op::Bitcast) {
+    if (const Value repeated = compute_before_repeating(builder, instruction)) return repeated;
   }
   if (op == Op::Map) return simplify_map(builder, instruction);
   if (op == Op::Convert) return simplify_convert(first, instruction);

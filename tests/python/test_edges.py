@@ -375,3 +375,8 @@ def packed_beside_others(x, w, dtype):
 def test_packing_beside_a_deeper_reader_of_the_same_input(rng, dtype, sizes):
     x, w = (at_the_end(rng.standard_normal(size, np.float32)) for size in sizes)
     assert_as_interpreted(packed_beside_others, x, w, dtype)
+
+
+def test_doubling_bytes_that_are_then_unpacked(rng):
+    kernel = ny.compile("import nybble as ny\ndef f(x): return ny.unpack(x + x, ny.u4),").f
+    assert_as_interpreted(kernel, at_the_end(rng.integers(0, 256, 1000, np.uint8)))
