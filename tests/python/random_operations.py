@@ -440,7 +440,7 @@ class Operations:
         size = f"{y.text}.shape[{self.axis_of(y)}]"
         # The checker would take a bound as a fact, and rightly refuse guarded code whose sizes contradict it.
         needs_sizes = "keepdims" in guarded or len(names_in(guarded)) > ("$" not in guarded)
-        return f"{f'ny.i64({size})' if needs_sizes else size} > {self.pick([1, 4, 30])}"
+        return f"{f'ny.f32({size})' if needs_sizes else size} > {self.pick([1, 4, 30])}"
 
     def branch(self, x):
         first, second = self.step(x), self.step(x)
