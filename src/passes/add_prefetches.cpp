@@ -61,13 +61,14 @@ class Prefetcher {
   /// Has `asker` ask for what `stage` touches `ahead` granules from now.
   void add(Stage& asker, const Stage& stage, const plan::Access& access, const Size& ahead) {
     const Size offset = plan_.offset_of(access);
+    const int64_t step =
+        offset.coefficient_of(stage.axes.back().variable.id()).value_or(0).constant().value_or(0);
+    const bool is_dense = step == 1 || (step == 2 && &stage == &asker);
     const auto is_known = [&](const plan::Expr& other) {
       return other.variable == 0 || !offset.mentions(other.variable.id());
     };
     if (plan_[access.buffer].storage == plan::Storage::Scratch || !offset.mentions(begin_.id()) ||
-        !std::ranges::all_of(stage.body, is_known) ||
-        offset.coefficient_of(stage.axes.back().variable.id()) != Size(1) ||
-        !done_.insert(access.buffer).second)
+        !std::ranges::all_of(stage.body, is_known) || !is_dense || !done_.insert(access.buffer).second)
       return;
     Substitution later{{begin_.id(), begin_ + ahead}};
     if (&stage == &asker) return asker.prefetches.push_back({access.buffer, offset.substitute(later)});

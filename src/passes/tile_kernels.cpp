@@ -99,8 +99,11 @@ class Tiler {
     plan::Tiling tiling{.tile = 1, .granule = 1};
     std::set<BufferId> seen;
     for (const Stage& stage : kernel_.stages) {
+      const bool is_scalar =
+          stage.stores[0].kind == plan::Store::Kind::Scan && stage.swept == stage.axes.back().variable.id();
       // A vector instruction takes about as long as moving a byte for each of its lanes from the outer cache.
-      tiling.work = tiling.work + stage.points() * (stage.cost() + 4);
+      tiling.work =
+          tiling.work + stage.points() * (stage.cost() * (is_scalar ? planning_.target.lanes_of(4) : 1) + 4);
       const plan::Uses uses = uses_of(stage);
       for (const auto& buffers : {uses.reads, uses.writes}) {
         for (BufferId id : buffers) {

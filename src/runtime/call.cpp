@@ -27,7 +27,8 @@ class Frame : public Context {
                   return watch_of(self).parallel_for(task, closure, count, work, scratch);
                 },
             .threads = own_thread_count(),
-            .cache_bytes = last_level_cache_bytes(),
+            // Most of a little more than the cache holds still stays in it.
+            .cache_bytes = last_level_cache_bytes() / 4 * 5,
             .poll = [](Context*) { return should_stop() ? interrupted : 0; },
             .adopt = [](Context* self, void* data, int64_t bytes) { held_by(self).adopt(data, bytes); },
             .construct = [](Context* self, int64_t tag, int64_t objects, int64_t buffers,

@@ -269,7 +269,10 @@ std::optional<Size> start_of_run(const Vector& vector, const Size& position, int
 
 void prefetch(Frame& frame, const Vector& vector, const plan::Stage& stage) {
   for (const plan::Prefetch& hint : stage.prefetches) {
-    const auto ask = [&] { prefetch_run(frame, hint.buffer, at_first(vector, hint.offset), vector.lanes); };
+    const int64_t step = vector.axis && hint.offset.coefficient_of(*vector.axis) == Size(2) ? 2 : 1;
+    const auto ask = [&] {
+      prefetch_run(frame, hint.buffer, at_first(vector, hint.offset), step * vector.lanes);
+    };
     const Value streams = frame.streams(hint.buffer);
     streams ? frame.builder.branch(~streams, ask) : ask();
   }

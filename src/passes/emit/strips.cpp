@@ -225,7 +225,8 @@ class Strips {
     return {streamed_scales(band, patch, {}), [=, this](int word) {
               const Size depth = start + word * product_.group;
               const auto [stage, vector] = across(line, band_lines, depth + depth_ahead(), product_.run);
-              prefetch_loads(task_, vector, stage);
+              // The processor follows whole rows better by itself.
+              if (!walks_rows()) prefetch_loads(task_, vector, stage);
               return decode_run(line, depth);
             }};
   }
