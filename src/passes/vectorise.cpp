@@ -33,11 +33,7 @@ class Vectoriser {
     register_lanes_ = planning_.target.lanes_of(widest);
     if (packs(stage_)) register_lanes_ = std::max(register_lanes_, fewest_packed_lanes);
 
-    plan::Store& first = stage_.stores[0];
-    if (first.kind == Store::Kind::Transposed) {
-      if (stage_.axes.size() > 1) return;
-      first.kind = Store::Kind::Each;
-    }
+    if (stage_.stores[0].kind == Store::Kind::Transposed) return;
     while (join_last_axes()) {
     }
     if (stage_.axes.back().variable.id() != stage_.swept) {
@@ -174,6 +170,9 @@ void allow_overruns(const plan::Plan& plan, plan::Kernel& kernel) {
 void vectorise(Planning& planning) {
   plan::for_each_kernel(planning.plan.body, [&](plan::Kernel& kernel) {
     for (Stage& stage : kernel.stages) {
+      // Tiling may have taken away the loops that there were to turn.
+      if (stage.axes.size() < 2 && stage.stores[0].kind == Store::Kind::Transposed)
+        stage.stores[0].kind = Store::Kind::Each;
       if (!stage.axes.empty()) Vectoriser(planning, kernel.tiling.value(), stage).run();
     }
     allow_overruns(planning.plan, kernel);

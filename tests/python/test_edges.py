@@ -380,3 +380,17 @@ def test_packing_beside_a_deeper_reader_of_the_same_input(rng, dtype, sizes):
 def test_doubling_bytes_that_are_then_unpacked(rng):
     kernel = ny.compile("import nybble as ny\ndef f(x): return ny.unpack(x + x, ny.u4),").f
     assert_as_interpreted(kernel, at_the_end(rng.integers(0, 256, 1000, np.uint8)))
+
+
+@ny.kernel
+def scaled_dots_beside_their_input(x: ny.i8["k", "m", "n"]):
+    shifted = x + ny.i8(3)
+    squares = shifted[:, :, None] * shifted[:, :, :, None]
+    left, right = ny.quantize(ny.f32(ny.i4(squares)), "mxfp8_e5m2"), ny.float8_e4m3fn(ny.i4(squares))
+    return ny.matmul(left, right.mT, dtype=ny.f32) + 0.0 - ny.f32(squares), shifted, shifted
+
+
+def test_a_transposed_copy_in_an_epilogue_that_has_no_loops(rng):
+    x = rng.integers(-99, 99, (9000, 8, 3), np.int8).transpose(1, 0, 2)[::2, :, :1]
+    assert "_turned" in scaled_dots_beside_their_input.explain(x, stage="plan")
+    assert_array_equal(scaled_dots_beside_their_input(x)[0], scaled_dots_beside_their_input.interpret(x)[0])
