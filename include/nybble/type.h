@@ -48,6 +48,8 @@ class NYBBLE_API Type {
   size_t hash() const;
   /// Structural, up to spans and the names of bound variables.
   bool operator==(const Type& other) const;
+  /// How many copies share this type, which tells when a data type's definition can go.
+  friend long handle_count(const Type& type) { return type.node_.use_count(); }
 
  private:
   static std::shared_ptr<const types::Node> seal(types::Node node);

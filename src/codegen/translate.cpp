@@ -247,8 +247,6 @@ class Translator {
         for (Value*& part : result) part = emit_gather(registers_, instruction.type.dtype, first(), part);
         return result;
       }
-      case Op::Poll:
-        return {ir_.CreateLoad(registers_.type_of(instruction.type.dtype), first(), /*isVolatile=*/true)};
       case Op::Call: return {call(instruction)};
       case Op::Store:
       case Op::Stream: store(instruction); break;

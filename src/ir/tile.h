@@ -65,7 +65,6 @@ enum class Op : uint8_t {
   Fence,     // Orders earlier `Stream`s before later stores.
   Barrier,   // No instruction: it keeps LLVM from gathering later loads with earlier ones, which spills.
   Prefetch,  // pointer, which need not be valid
-  Poll,      // pointer: a load of what another thread may change.
   Call,      // pointer to a C function, arguments
   Exchange,  // GPU: a u32 of the thread in the warp whose number differs by xor numbers[0]. All must come.
   Meet,      // GPU: a barrier, which waits for every thread of the block.

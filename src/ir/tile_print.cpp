@@ -12,12 +12,10 @@ constexpr std::array op_names = {
     "constant", "parameter", "table",     "task",       "map",    "cast",  "convert", "bitcast", "shuffle",
     "lookup",   "add_pairs", "add_quads", "add_halves", "narrow", "any",   "offset",  "place",   "shared",
     "permute",  "read",      "local",     "gather",     "load",   "store", "stream",  "fence",   "barrier",
-    "prefetch", "poll",      "call",      "exchange",   "meet",   "for",   "while",   "if",      "return"};
+    "prefetch", "call",      "exchange",  "meet",       "for",    "while", "if",      "return"};
 static_assert(op_names.size() == static_cast<size_t>(Op::Return) + 1);
 
-bool has_result(Op op) {
-  return op <= Op::Load || op == Op::Poll || op == Op::Call || op == Op::Exchange || op == Op::For;
-}
+bool has_result(Op op) { return op <= Op::Load || op == Op::Call || op == Op::Exchange || op == Op::For; }
 
 std::string type_text(Type type) {
   if (type.lanes == 1) return std::string(type.dtype.name());

@@ -24,12 +24,6 @@ struct Definition : Type {
   mutable std::atomic<bool> was_reached = true;
 };
 
-/// A `Type` is its one shared pointer, which it shows to nobody.
-long handle_count(const Type& type) {
-  static_assert(std::is_standard_layout_v<Type> && sizeof(Type) == sizeof(std::shared_ptr<const Node>));
-  return reinterpret_cast<const std::shared_ptr<const Node>&>(type).use_count();
-}
-
 /// Data types that may mention each other.
 class Group {
  public:
