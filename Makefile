@@ -11,7 +11,7 @@ BUILD_PACKAGES := ca-certificates ccache clang-22 cmake g++ g++-aarch64-linux-gn
 	libffi-dev libfmt-dev libgtest-dev libyaml-dev \
 	libzstd-dev lld-22 llvm-22-dev ninja-build nlohmann-json3-dev python3-dev python3-venv zlib1g-dev
 LINT_PACKAGES := clang-format-22 clang-tidy-22
-TEST_PACKAGES := libclang-rt-22-dev qemu-user
+TEST_PACKAGES := git libclang-rt-22-dev qemu-user
 BENCH_PACKAGES := libjemalloc2
 
 INSTALL_DEBIAN := sh tools/install_debian_packages.sh
