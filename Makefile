@@ -40,7 +40,7 @@ sweep: build
 fuzz: build .venv/installed-test
 	@$(INSTALL_DEBIAN) $(TEST_PACKAGES)
 	cmake --build --preset default --target fuzz_guided
-	PYTHONPATH=tests/python $(BIN)/python tests/fuzz/campaign.py $(FUZZ)
+	PYTHONPATH=.:tests/python $(BIN)/python tests/fuzz/campaign.py $(FUZZ)
 
 # With the preset's flags, so that after `make build` ccache has every object. auditwheel checks what the wheel
 # needs of a system, and tags it.
