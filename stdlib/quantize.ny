@@ -89,12 +89,20 @@ def _scale_values(scale, format, dtype):
     return dtype(scale) * 2.0**-format.fraction_bits if format.fraction_bits else dtype(scale)
 
 
+def _without_overshoot(values, dtype):
+    """The cast, but finite wherever quantising, which less than doubles a value, can take one of `dtype`."""
+    limits = ny.finfo(dtype)
+    if limits.max_exponent >= 127:  # The choice of scales sees to these.
+        return dtype(values)
+    return dtype(ny.where(ny.abs(values) < 2 * limits.max, ny.clip(values, -limits.max, limits.max), values))
+
+
 def _decoded(blocks, scale, tensor_scale, format, size, dtype):
     assert dtype.kind == "float", f"cannot dequantise to {dtype}; use a float dtype"
     wide = _native(dtype)
     factors = _for_each_row(_scale_values(scale, format, wide), format, blocks.shape[max(-3, -blocks.ndim)])
     values = wide(blocks) * factors[..., None]
-    return _joined(dtype(values if tensor_scale is None else values * tensor_scale), size)
+    return _joined(_without_overshoot(values if tensor_scale is None else values * tensor_scale, dtype), size)
 
 
 def quantize(
@@ -117,7 +125,10 @@ def quantize(
 
 
 def dequantize(q, dtype=ny.f32):
-    """The values of a `Quantized`: element * scale * tensor scale in f32 (or f64), and then in `dtype`."""
+    """The values of a `Quantized`: element * scale * tensor scale in f32 (or f64), and then in `dtype`.
+
+    In f16 and narrower floats, a value under twice the largest becomes the largest, and not infinity.
+    """
     elements, scale = _elements_of(q)
     format = _described(q.format)
     blocks = _in_blocks(elements, _block_length(format))

@@ -251,7 +251,10 @@ def cumsum(x: Any, axis: Any = None, dtype: Any = None, *, out: Any = None) -> A
 
 @_library
 def dequantize(q: Any, dtype: Any = ..., *, out: Any = None) -> Any:
-    """The values of a `Quantized`: element * scale * tensor scale in f32 (or f64), and then in `dtype`."""
+    """The values of a `Quantized`: element * scale * tensor scale in f32 (or f64), and then in `dtype`.
+
+    In f16 and narrower floats, a value under twice the largest becomes the largest, and not infinity.
+    """
 
 @_library
 def divide(x: Any, y: Any, *, out: Any = None) -> Any:

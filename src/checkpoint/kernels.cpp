@@ -22,6 +22,8 @@ def values(x, dtype=ny.f32):
 
 
 def cast(x, dtype):
+    if isinstance(x, ny.Quantized) and dtype == ny.f16:
+        return ny.dequantize(x, dtype)
     return dtype(ny.dequantize(x) if isinstance(x, ny.Quantized) else x)
 
 

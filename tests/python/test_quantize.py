@@ -100,7 +100,29 @@ def test_narrow_inputs(name, dtype):
     expected = model.quantize(x)
     assert_matches(ny.quantize(x, name), model, expected)
     result = np.float32 if x.itemsize == 1 else dtype
-    assert_same_bits(ny.fake_quantize(x, name), expected[3].astype(np.float32).astype(result))
+    top = float(ml_dtypes.finfo(result).max)
+    values = expected[3].astype(np.float32).clip(-top, top)
+    assert_same_bits(ny.fake_quantize(x, name), values.astype(result))
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_the_largest_inputs_stay_finite(name):
+    for dtype in np.float16, ml_dtypes.bfloat16, np.float32:
+        top = np.array(ml_dtypes.finfo(dtype).max, dtype)
+        x = (top.view(f"u{top.itemsize}") - np.arange(300, dtype=f"u{top.itemsize}")).view(dtype)
+        x = np.stack([x, -x], 1)
+        exact = ny.dequantize.interpret(q := ny.quantize.interpret(x, name))
+        assert np.isfinite(exact).all()
+        expected = exact.clip(-float(top), float(top)).astype(dtype)
+        assert_same_bits(ny.fake_quantize.interpret(x, name), expected)
+        assert_same_bits(ny.dequantize.interpret(q, dtype), expected)
+
+
+def test_what_f16_never_held_overflows(run):
+    elements = np.array([[1, -1, 1.75, 2, -4, np.inf, np.nan, -0.0]], ml_dtypes.float8_e5m2)
+    q = ny.Quantized(elements, np.uint8([[127 + 16]]), "mxfp8_e5m2")
+    expected = [[65504, -65504, 65504, np.inf, -np.inf, np.inf, np.nan, -0.0]]
+    assert_same_bits(run(ny.dequantize, q, ny.f16), np.float16(expected))
 
 
 def test_f64_rounds_once(run):
