@@ -128,6 +128,7 @@ struct Lanes {
   int rows_together = 1;  // How many short rows a reduction folds at once, by a transposing tree.
   int threads = 1;        // On a GPU: how many share one sweep.
   bool unrolls_rows = false;
+  bool has_narrow_rows = false;  // Of a reduction of columns: no wider than `widest_narrow_row`.
 };
 
 /// A hint that memory will soon be read or written.
@@ -143,6 +144,7 @@ struct Stage {
   std::vector<Store> stores;
   Lanes lanes{};
   std::vector<Prefetch> prefetches{};
+  std::vector<Prefetch> row_prefetches{};  // For a reduction of columns to make at rows of its own choice.
 
   const Expr& operator[](ExprId id) const { return body[static_cast<size_t>(id)]; }
   /// Reuses an equal expression.

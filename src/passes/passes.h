@@ -87,6 +87,7 @@ void tile_kernels(Planning& planning);
 void vectorise(Planning& planning);
 
 /// Makes each kernel's longest stage ask for the next tile's inputs, so that memory and arithmetic overlap.
+/// Rows that the data chooses, and those of a reduction of columns, are asked for a few ahead.
 void add_prefetches(Planning& planning);
 
 /// Allocates each buffer just before it is written, and releases it just after its last use.

@@ -24,8 +24,12 @@ constexpr int most_unrolled_cost = 12;
 
 class Vectoriser {
  public:
-  Vectoriser(Planning& planning, const plan::Tiling& tiling, Stage& stage)
-      : planning_(planning), plan_(planning.plan), tiling_(tiling), stage_(stage) {}
+  Vectoriser(Planning& planning, const plan::Kernel& kernel, Stage& stage)
+      : planning_(planning),
+        plan_(planning.plan),
+        kernel_(kernel),
+        tiling_(kernel.tiling.value()),
+        stage_(stage) {}
 
   void run() {
     int widest = 4;
@@ -38,6 +42,8 @@ class Vectoriser {
     }
     if (stage_.axes.back().variable.id() != stage_.swept) {
       choose_for_map();
+      stage_.lanes.has_narrow_rows = std::ranges::any_of(stage_.stores, &Store::reduces) &&
+                                     planning_.classes.at_most(whole_row(), widest_narrow_row);
     } else if (std::ranges::any_of(stage_.stores,
                                    [](const Store& s) { return s.kind == Store::Kind::Reduce; })) {
       choose_for_row_reduction();
@@ -101,6 +107,13 @@ class Vectoriser {
     return true;
   }
 
+  /// The last axis, over all tiles.
+  Size whole_row() const {
+    const Size& extent = stage_.axes.back().extent;
+    return kernel_.rows.empty() ? extent
+                                : extent.substitute({{tiling_.length.id(), kernel_.rows.back().extent}});
+  }
+
   void choose_for_map() {
     const Size& extent = stage_.axes.back().extent;
     plan::Lanes& lanes = stage_.lanes;
@@ -139,6 +152,7 @@ class Vectoriser {
 
   Planning& planning_;
   const plan::Plan& plan_;
+  const plan::Kernel& kernel_;
   const plan::Tiling& tiling_;
   Stage& stage_;
   int register_lanes_ = 1;
@@ -173,7 +187,7 @@ void vectorise(Planning& planning) {
       // Tiling may have taken away the loops that there were to turn.
       if (stage.axes.size() < 2 && stage.stores[0].kind == Store::Kind::Transposed)
         stage.stores[0].kind = Store::Kind::Each;
-      if (!stage.axes.empty()) Vectoriser(planning, kernel.tiling.value(), stage).run();
+      if (!stage.axes.empty()) Vectoriser(planning, kernel, stage).run();
     }
     allow_overruns(planning.plan, kernel);
   });

@@ -72,6 +72,14 @@ def test_one_axis(length, dtype):
         check(ny.cumsum, x, model_cumsum(x, axis), axis=axis)
 
 
+@pytest.mark.parametrize("columns", [2, 16, 64, 100, 128, 129, 300])
+def test_narrow_and_wide_rows_sum_in_one_order(columns):
+    for length in (9, 56, 257, 4096 + 70, 3 * 4096 + 1):
+        x = rough((2, length, columns))
+        check(ny.sum, x, model_sum(x, 1), axis=1)
+        check(ny.max, x, x.max(1), axis=1)
+
+
 def test_a_length_that_threads_share():
     x = rough(1_000_003)
     check(ny.sum, x, model_sum(x, 0))

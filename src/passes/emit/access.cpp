@@ -267,8 +267,8 @@ std::optional<Size> start_of_run(const Vector& vector, const Size& position, int
   return at_first(vector, position);
 }
 
-void prefetch(Frame& frame, const Vector& vector, const plan::Stage& stage) {
-  for (const plan::Prefetch& hint : stage.prefetches) {
+void prefetch(Frame& frame, const Vector& vector, std::span<const plan::Prefetch> hints) {
+  for (const plan::Prefetch& hint : hints) {
     const int64_t step = vector.axis && hint.offset.coefficient_of(*vector.axis) == Size(2) ? 2 : 1;
     const auto ask = [&] {
       prefetch_run(frame, hint.buffer, at_first(vector, hint.offset), step * vector.lanes);

@@ -34,8 +34,8 @@ Value load(Frame& frame, const Vector& vector, const plan::Stage& stage, const p
 /// The position of lane 0, if each lane is `step` past the one before.
 std::optional<Size> start_of_run(const Vector& vector, const Size& position, int64_t step);
 
-/// Gives the stage's hints, one for each cache line that the vector's lanes stand for.
-void prefetch(Frame& frame, const Vector& vector, const plan::Stage& stage);
+/// Gives the hints, one for each cache line that the vector's lanes stand for.
+void prefetch(Frame& frame, const Vector& vector, std::span<const plan::Prefetch> hints);
 
 /// Asks for the runs of memory that the stage would load for this vector, which may be out of range.
 void prefetch_loads(Frame& frame, const Vector& vector, const plan::Stage& stage);

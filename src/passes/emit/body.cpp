@@ -44,7 +44,7 @@ Body Body::at(Vector vector) const {
     if (each.kind <= plan::Store::Kind::Packed) writes.push_back({&each, body[each.value]});
   }
   store(*frame_, vector, *stage_, writes);
-  prefetch(*frame_, vector, *stage_);
+  prefetch(*frame_, vector, stage_->prefetches);
   return body;
 }
 

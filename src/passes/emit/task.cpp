@@ -52,13 +52,15 @@ bool Task::is_fixed(plan::BufferId buffer) const {
   return plan[buffer].shape.empty() && !uses_.writes.contains(buffer);
 }
 
+Value Task::leaves_cache() { return size(kernel.tiling.value().traffic) > capture(cache_bytes_); }
+
 Value Task::streams(plan::BufferId buffer) {
   if (plan[buffer].storage == plan::Storage::Scratch || uses_.reads.contains(buffer)) return {};
   // A small side result, such as the scales, fills its lines too slowly to stream.
   const Value traffic = size(kernel.tiling.value().traffic);
   const Value bytes = size(element_count(plan[buffer].shape) * plan[buffer].dtype.bytes());
   has_streamed_ = true;
-  return (traffic > capture(cache_bytes_)) & (bytes * 16 >= traffic);
+  return leaves_cache() & (bytes * 16 >= traffic);
 }
 
 Size Task::items() const {
@@ -96,8 +98,7 @@ void Task::emit() {
     for (const plan::Stage& stage : kernel.stages) emit_stage(*this, stage);
   });
   if (has_streamed_) {
-    builder.branch(size(kernel.tiling.value().traffic) > capture(cache_bytes_),
-                   [&] { builder.effect(tile::Op::Fence, {}); });
+    builder.branch(leaves_cache(), [&] { builder.effect(tile::Op::Fence, {}); });
   }
   builder.effect(tile::Op::Return, {{status.get()}});
 }

@@ -21,6 +21,8 @@ class Task final : public Frame {
   Size scratch_bytes() const;
   /// Memory of this thread's own, aligned to a cache line.
   Value reserve_scratch(const Size& bytes);
+  /// Whether the kernel moves more than the caches hold.
+  Value leaves_cache();
 
   Value pointer(plan::BufferId buffer) override;
   bool is_fixed(plan::BufferId buffer) const override;

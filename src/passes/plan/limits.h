@@ -28,6 +28,8 @@ constexpr int64_t longest_fused_row = 1 << 20;
 constexpr int64_t enough_rows = 16;
 /// Columns go a strip at a time, which must be wide enough to stream, so they must be far shorter.
 constexpr int64_t cached_column = 512;
+/// Rows up to this width are too short to read out of order, as a sum of their columns otherwise does.
+constexpr int64_t widest_narrow_row = 128;
 /// Past this, a reduction of columns is shared out by chunks of rows instead of strips.
 constexpr int64_t longest_whole_column = 8192;
 
