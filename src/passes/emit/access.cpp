@@ -71,7 +71,9 @@ std::pair<int64_t, int64_t> neighbours_of(const Frame& frame, const plan::Stage&
 /// which the last overlaps. Then it picks the lanes.
 Value load_and_shuffle(Frame& frame, plan::BufferId buffer, const Size& start, const Pattern& pattern,
                        std::pair<int64_t, int64_t> neighbours) {
-  const DType dtype = frame.plan[buffer].dtype;
+  // Bools move as their bytes, since LLVM shuffles a mask one bit at a time.
+  const DType stored = frame.plan[buffer].dtype;
+  const DType dtype = stored.is_bool() ? u8 : stored;
   const int64_t lowest = std::ranges::min(pattern) + neighbours.first;
   const int64_t highest = std::ranges::max(pattern) + neighbours.second;
   const int64_t span = highest - lowest + 1;
@@ -88,7 +90,8 @@ Value load_and_shuffle(Frame& frame, plan::BufferId buffer, const Size& start, c
     const int64_t number = (distance - lowest) / piece;
     picks.push_back(number * piece + distance - lowest - piece_start(number));
   }
-  return frame.builder.shuffle(pieces, picks);
+  const Value picked = frame.builder.shuffle(pieces, picks);
+  return stored.is_bool() ? differ(picked, 0) : picked;
 }
 
 /// Masked loads of as much of the span as `count` lanes reach, if the pattern takes even steps forward.
