@@ -278,7 +278,10 @@ class Simplifier {
                     [&](Value piece) { return function_.type(piece).shape[concatenate->axis] == 0; });
       if (node.operands.size() <= 1) return node.operands.empty() ? first : node.operands[0];
     }
-    if (node.is<graph::Reshape>() && made_by<graph::Reshape>(node.operands[0]) != nullptr) {
+    // A result that is reshaped from a vector stays so, as that lays it out in row-major order.
+    if (node.is<graph::Reshape>() && made_by<graph::Reshape>(node.operands[0]) != nullptr &&
+        (function_.type(node.operands[0]).rank() != 1 ||
+         std::ranges::count(function_.body.results, node.results[0]) == 0)) {
       node.operands = definition(node.operands[0])->operands;
     }
     const auto* reindex = std::get_if<graph::Reindex>(&operation);

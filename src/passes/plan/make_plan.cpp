@@ -128,7 +128,11 @@ class PlanMaker {
     const BufferId buffer = add_buffer(tensor.name, values_.dtype(value), shape,
                                        is_given ? Storage::Given : Storage::Result, position);
     if (is_given) plan_[buffer].strides = read_strides(planning_, tensor, shape, layout.value());
-    results_.push_back(buffer);
+    // As in NumPy, what is reshaped from a vector is row-major.
+    const Node* node = values_.placement(value).node;
+    const bool is_row_major =
+        node != nullptr && node->is<graph::Reshape>() && values_.shape(node->operands[0]).size() == 1;
+    results_.push_back(is_row_major ? row_major(buffer) : buffer);
   }
 
   bool packs_along_memory(const Node& node) {
