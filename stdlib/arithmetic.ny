@@ -17,12 +17,22 @@ def maximum(x, y):
     return _map("max", x, y)
 
 
-def clip(x, min=None, max=None):
-    """x limited to [min, max]. NaN stays NaN."""
-    if min is not None:
-        x = _map("max", x, min)
-    if max is not None:
-        x = _map("min", x, max)
+def clip(x, min=None, max=None, *, a_min=None, a_max=None):
+    """x limited to [min, max], which NumPy also calls `a_min` and `a_max`. NaN stays NaN."""
+    assert (min is None or a_min is None) and (max is None or a_max is None), (
+        "a bound is given twice; `a_min` is `min`, and `a_max` is `max`"
+    )
+    low, high = a_min if min is None else min, a_max if max is None else max
+    # A Python integer beyond the dtype's range limits nothing.
+    is_narrow_integer = _is_integer(x.dtype) and x.dtype != ny.i64
+    if low is not None:
+        if is_narrow_integer and isinstance(low, int) and low.dtype == ny.i64:
+            low = _map("max", low, ny.iinfo(x.dtype).min)
+        x = _map("max", x, low)
+    if high is not None:
+        if is_narrow_integer and isinstance(high, int) and x.dtype != ny.u64:
+            high = _map("min", high, ny.iinfo(x.dtype).max)
+        x = _map("min", x, high)
     return x
 
 
@@ -97,9 +107,19 @@ def rint(x):
     return _rounded("round_even", x)
 
 
-def round(x):
-    """The nearest integer, with ties to even."""
-    return _rounded("round_even", x)
+def round(x, decimals=0):
+    """The nearest multiple of 10**-decimals, with ties to even: as in NumPy, by scaling there and back."""
+    decimals = _constant(decimals, "`decimals`")
+    assert isinstance(decimals, int), f"`decimals` is {decimals}; give an integer"
+    if decimals == 0 or (decimals > 0 and _is_integer(x.dtype)):
+        return rint(x)
+    if _is_integer(x.dtype):
+        return x.dtype((ny.u64 if x.dtype.kind == "uint" else ny.i64)(round(ny.f64(x), decimals)))
+    v = _widened(x)
+    if decimals < 0:
+        return _narrowed(rint(v / 10.0**-decimals) * 10.0**-decimals, x.dtype)
+    scaled = v * 10.0**decimals
+    return _narrowed(_where(abs(scaled) < ny.inf, rint(scaled) / 10.0**decimals, v), x.dtype)
 
 
 def floor(x):
@@ -170,25 +190,6 @@ def _integer_power(x, n):
     return result
 
 
-def isnan(x):
-    """Whether x is NaN."""
-    return x != x
-
-
-def isinf(x):
-    """Whether x is infinite."""
-    if _is_complex(x):
-        return isinf(x.real) | isinf(x.imag)
-    return abs(x) == ny.inf if x.dtype.kind == "float" else ny.zeros_like(x, ny.bool)
-
-
-def isfinite(x):
-    """Whether x is neither infinite nor NaN."""
-    if _is_complex(x):
-        return isfinite(x.real) & isfinite(x.imag)
-    return abs(x) < ny.inf if x.dtype.kind == "float" else ny.ones_like(x, ny.bool)
-
-
 def _signed_code(x):
     """The bits of a float, as an integer with the same sign."""
     if x.dtype == ny.f16 or x.dtype == ny.bf16:
@@ -211,21 +212,30 @@ def copysign(x, y):
     return dtype(_bitcast(code, dtype if code.dtype == ny.i16 else _native(dtype)))
 
 
-def logical_not(x):
-    """Whether x is zero."""
-    return ~ny.bool(x)
+def nan_to_num(x, *, nan=0.0, posinf=None, neginf=None):
+    """x with NaN and the infinities replaced: by default by 0, and by the largest finite values."""
+    if _is_complex(x):
+        return _complex(
+            *[nan_to_num(part, nan=nan, posinf=posinf, neginf=neginf) for part in (x.real, x.imag)]
+        )
+    if x.dtype.kind != "float":
+        return x
+    limits = ny.finfo(x.dtype)
+    above, below = limits.max if posinf is None else posinf, limits.min if neginf is None else neginf
+    finite = _where(x == ny.inf, x.dtype(above), _where(x == -ny.inf, x.dtype(below), x))
+    return _where(x != x, x.dtype(nan), finite)
 
 
-def logical_and(x, y):
-    """Whether neither is zero."""
-    return ny.bool(x) & ny.bool(y)
-
-
-def logical_or(x, y):
-    """Whether either is not zero."""
-    return ny.bool(x) | ny.bool(y)
-
-
-def logical_xor(x, y):
-    """Whether exactly one is not zero."""
-    return ny.bool(x) ^ ny.bool(y)
+def diff(x, n=1, axis=-1, prepend=None, append=None):
+    """Each element less the one before it along an axis, n times over. For bools, whether they differ."""
+    axis, n = _axis(axis, x.ndim), _constant(n, "`n`")
+    assert n >= 0, f"`n` is {n}; it cannot be negative"
+    if n == 0:
+        return x
+    pieces = [piece for piece in (prepend, x, append) if piece is not None]
+    dtype, edge = _result_type(pieces), _replaced(x.shape, axis, 1)
+    x = _concatenate([piece if piece.ndim else ny.full(edge, piece, dtype) for piece in pieces], axis)
+    for _ in tuple(range(n)):
+        earlier, later = [_stepped(x, axis, first, 1, max(x.shape[axis] - 1, 0)) for first in (0, 1)]
+        x = later != earlier if dtype == ny.bool else later - earlier
+    return x

@@ -49,3 +49,37 @@ def bitfield_insert(x, value, offset, width):
     assert value.dtype.kind in ("int", "uint", "bool"), f"the value must be an integer, not {value}"
     offset, width, mask = _field_mask(offset, width, code.dtype)
     return _bitcast((code & ~mask) | ((code.dtype(value) << offset) & mask), x.dtype)
+
+
+def _fields_joined(fields, shifts, dtype):
+    """The items of the last axis, each at its shift in one integer."""
+    total = dtype(0)
+    for i, shift in enumerate(shifts):
+        total = total | (dtype(fields[..., i]) << shift)
+    return total
+
+
+def _bit_places(bitorder):
+    assert bitorder in ("big", "little"), f'there is no bit order "{bitorder}"; use "big" or "little"'
+    return tuple(range(8) if bitorder == "little" else range(7, -1, -1))
+
+
+def packbits(x, axis=None, bitorder="big"):
+    """Whether each element is not zero, as bits of u8, along an axis or flattened. Zeros pad the end."""
+    assert x.dtype.kind in ("bool", "int", "uint"), f"this takes bools or integers, not {x}; compare it first"
+    if axis is None:
+        x, axis = ny.ravel(x), 0
+    groups = _in_blocks(ny.bool(_swapped(x, axis)), 8)
+    return _swapped(_fields_joined(groups, _bit_places(bitorder), ny.u8), axis)
+
+
+def unpackbits(x, axis=None, count=None, bitorder="big"):
+    """The reverse of `packbits`, as u8: all the bits, `count` of them, or all but the last -`count`."""
+    assert x.dtype == ny.u8, f"this takes u8, not {x}; `.view(ny.u8)` gives its bytes"
+    if axis is None:
+        x, axis = ny.ravel(x), 0
+    bits = _merged((_swapped(x, axis)[..., None] >> ny.array(_bit_places(bitorder), ny.u8)) & 1, 2)
+    if count is not None:
+        assert count >= -bits.shape[-1], f"{x} has too few bits to drop that many; check `count`"
+        bits = ny.pad(bits, ((0, 0),) * (x.ndim - 1) + ((0, max(count - bits.shape[-1], 0)),))[..., :count]
+    return _swapped(bits, axis)

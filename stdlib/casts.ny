@@ -43,8 +43,8 @@ def cast(x, dtype, rounding=None, saturate=False, seed=None):
     return _cast(x, dtype, rounding, saturate, None)
 
 
-def astype(x, dtype):
-    """x in another dtype, with the default rounding."""
+def astype(x, dtype, copy=True):
+    """x in another dtype, with the default rounding. Tensors are values, so `copy` changes nothing."""
     return _cast(x, dtype, None, False, None)
 
 
@@ -63,4 +63,51 @@ def unpack(bytes, dtype, count=None):
     return _unpack(bytes, dtype, count)
 
 
-_method_view = bitcast
+def _method_view(x, dtype):
+    """The same bytes, lowest first. Between two widths, the last axis changes its length."""
+    dtype = _dtype(dtype)
+    if _is_complex(x) and dtype != x.dtype:
+        assert x.ndim > 0, f"{x} has no axis to hold its parts; use `.real` and `.imag`"
+        return _method_view(_merged(ny.stack([x.real, x.imag], -1), 2), dtype)
+    if dtype.kind == "complex" and dtype != x.dtype:
+        pairs = _grouped(_method_view(x, ny.f32 if dtype == ny.complex64 else ny.f64), 2, dtype)
+        return _complex(pairs[..., 0], pairs[..., 1])
+    if dtype.itemsize == x.dtype.itemsize:
+        return _bitcast(x, dtype)
+    assert x.ndim > 0, f"{x} has no axis to hold {dtype} of another width; reshape it"
+    assert min(x.dtype.bits, dtype.bits) >= 8 or ny.bool in (x.dtype, dtype), (
+        f"a view of {x} as {dtype} would give each narrow element a whole byte; use ny.pack or ny.unpack"
+    )
+    source, target = _unsigned(8 * x.dtype.itemsize), _unsigned(8 * dtype.itemsize)
+    codes = _bitcast(x, source)
+    if target.bits < source.bits:
+        parts = [target(codes >> shift) for shift in range(0, source.bits, target.bits)]
+        return _bitcast(_merged(ny.stack(parts, -1), 2), dtype)
+    count = target.bits // source.bits
+    return _bitcast(
+        _fields_joined(_grouped(codes, count, dtype), range(0, target.bits, source.bits), target), dtype
+    )
+
+
+def _grouped(x, count, dtype):
+    """[..., n] as [..., n // count, count], for a view as `dtype`."""
+    assert x.ndim > 0 and x.shape[-1] % count == 0, (
+        f"{dtype} takes {count} elements of {x} each; the last axis must be a multiple of that"
+    )
+    return x.reshape(x.shape[:-1] + (x.shape[-1] // count, count))
+
+
+def _property_itemsize(x):
+    return x.dtype.itemsize
+
+
+def _property_nbytes(x):
+    return x.size * x.dtype.itemsize
+
+
+def _method_item(x):
+    """The one element, as a Python number."""
+    assert x.size == 1, f"{x} is not one element; index or reduce it"
+    if x.dtype.kind == "bool":
+        return x.reshape(())
+    return (int if _is_integer(x.dtype) else complex if _is_complex(x) else float)(x.reshape(()))

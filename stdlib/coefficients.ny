@@ -206,6 +206,12 @@ _LN2 = (
     (0.6931471805599453, 2.3190468138462996e-17),
 )
 
+# log10(2) as a sum of two floats.
+_LOG10_2 = (
+    (0.30103, -1.4320989e-08),
+    (0.3010299956639812, -2.8037281277851704e-18),
+)
+
 # Rows of (bound, high, low): x (high + low) = x / pi modulo 2, for an f32 x of at least `bound`.
 _INVERSE_PI_RESIDUES = (
     (0.0, 0.3183098861837907, -1.9678676675182486e-17),

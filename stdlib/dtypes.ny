@@ -1,5 +1,5 @@
 # Constants, dtypes and their limits.
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import nybble as ny
 
@@ -50,12 +50,13 @@ class FloatInfo(NamedTuple):
     has_nan: bool
     nexp: int
     nmant: int
+    tiny: float
 
 
 class IntegerInfo(NamedTuple):
     bits: int
     min: int
-    max: int
+    max: Any  # That of u64 is beyond an `int`, which is an i64.
 
 
 def finfo(dtype):
@@ -81,6 +82,7 @@ def finfo(dtype):
         has_nan=specials != "none",
         nexp=exponent_bits,
         nmant=mantissa_bits,
+        tiny=normal,
     )
 
 

@@ -5,6 +5,7 @@
 import nybble as ny
 
 _SQRT_HALF = 0.7071067811865476
+_LOG10_E = 0.4342944819032518
 
 
 def _log1p_near_zero(f):
@@ -44,6 +45,16 @@ def log2(x):
     return _narrowed(_with_log_limits(y, v), x.dtype)
 
 
+def log10(x):
+    """The logarithm to base 10, within 2.5 ulps, and exact at powers of ten."""
+    v = _widened(x)
+    m, k = _split(v, _SQRT_HALF)
+    high, low = _pick(v, _LOG10_2)
+    n = _exponent_as_float(k, v)
+    y = ny.fma(n, high, ny.fma(_log1p_near_zero(m - 1), _LOG10_E, n * low))
+    return _narrowed(_with_log_limits(y, v), x.dtype)
+
+
 def log1p(x):
     """log(1 + x), within 2 ulps even near zero."""
     v = _widened(x)
@@ -52,6 +63,16 @@ def log1p(x):
     inverse = _power_of_two(-k, v)
     f = ny.where(k < 64, ny.fma(v, inverse, inverse - 1), m - 1)
     return _narrowed(ny.where(v == 0, v, _with_log_limits(_log_from_parts(f, k), 1 + v)), x.dtype)
+
+
+def logaddexp(x, y):
+    """log(exp(x) + exp(y)), without overflow."""
+    dtype = _arithmetic(ny.result_type(x, y))
+    a, b = [
+        _widened(each if isinstance(each, int) and dtype.kind != "float" else dtype(each)) for each in (x, y)
+    ]
+    gap = ny.where(a == b, 0, ny.abs(a - b))  # Equal infinities have no difference.
+    return _narrowed(ny.maximum(a, b) + log1p(ny.exp(-gap)), dtype)
 
 
 def _log_in_two_parts(x):

@@ -32,6 +32,16 @@ def log_softmax(x, axis=-1):
     return _narrowed(shifted - ny.log(total * 2.0**-64), x.dtype)
 
 
+def logsumexp(x, axis=None, keepdims=False):
+    """log(sum(exp(x))) along these axes or all, without overflow. An empty axis gives -inf."""
+    v = _widened(x)
+    axes = _axes(axis, x.ndim)
+    top = _reduce_axes("max", v, axes)
+    total = ny.sum(_softmax_terms(v - ny.expand_dims(top, axes)), axes)
+    result = ny.where(ny.isfinite(top), top + ny.log(total * 2.0**-64), top)
+    return _kept(_narrowed(result, x.dtype), axes, keepdims)
+
+
 def _normalized(v, weight, bias, eps):
     y = v * ny.rsqrt(ny.mean(v * v, axis=-1, keepdims=True) + eps)
     if weight is None:
@@ -52,6 +62,11 @@ def layer_norm(x, weight=None, bias=None, eps=1e-5):
 def rms_norm(x, weight=None, eps=1e-6):
     """x / sqrt(mean(x * x) + eps) * weight along the last axis, in x's dtype."""
     return _narrowed(_normalized(_widened(x), weight, None, eps), x.dtype)
+
+
+def relu(x):
+    """maximum(x, 0). NaN stays NaN."""
+    return ny.maximum(x, x.dtype(0))
 
 
 def silu(x):

@@ -74,8 +74,8 @@ def _batched_sums(a, b, total):
     return _sums(a, b, total).reshape(batch + a_shape[-1:] + b_shape[-1:])
 
 
-def _product_dtype(a, b):
-    dtypes = [ny.f32 if isinstance(x, Quantized) else x.dtype for x in (a, b)]
+def _product_dtype(*operands):
+    dtypes = [ny.f32 if isinstance(x, Quantized) else x.dtype for x in operands]
     for dtype in dtypes:
         assert dtype.kind not in ("bool", "handle"), (
             f"cannot multiply matrices of {dtype}; cast them to numbers"

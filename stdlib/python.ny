@@ -100,6 +100,7 @@ _python_pow = ny.power
 _math_e, _math_inf, _math_nan, _math_pi, _math_tau = ny.e, ny.inf, ny.nan, ny.pi, 2 * ny.pi
 _math_sqrt, _math_exp, _math_expm1, _math_pow = ny.sqrt, ny.exp, ny.expm1, ny.pow
 _math_log, _math_log2, _math_log1p, _math_erf = ny.log, ny.log2, ny.log1p, ny.erf
+_math_log10 = ny.log10
 _math_sin, _math_cos, _math_tanh, _math_hypot = ny.sin, ny.cos, ny.tanh, ny.hypot
 _math_fabs, _math_fmod, _math_copysign, _math_ldexp = ny.abs, ny.fmod, ny.copysign, ny.ldexp
 _math_isnan, _math_isinf, _math_isfinite = ny.isnan, ny.isinf, ny.isfinite

@@ -7,11 +7,6 @@ def _gguf_scales_per_group(format):
     return 1 if format == "mxfp4" else 4
 
 
-def _merged(x, axes):
-    """x with this many of its last axes made one."""
-    return x.reshape(x.shape[:-axes] + (_math_prod(x.shape[-axes:]),))
-
-
 def to_gguf(q):
     """The u8 rows of a GGUF tensor of type MXFP4 or NVFP4. NVFP4's tensor scale is not in them."""
     elements, scale = _elements_of(q)

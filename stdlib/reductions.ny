@@ -127,6 +127,29 @@ def min(x, axis=None, keepdims=False):
     return _kept(x.dtype(_extreme("min", x, axes)), axes, keepdims)
 
 
+def ptp(x, axis=None, keepdims=False):
+    """The largest element less the smallest. Integers wrap."""
+    return max(x, axis, keepdims) - min(x, axis, keepdims)
+
+
+def _extreme_number(extreme, loser, x, axis, keepdims):
+    if x.dtype.kind != "float":
+        return extreme(x, axis, keepdims)
+    wide = _native(x.dtype)(x)
+    best = extreme(_where(wide == wide, wide, loser), axis, keepdims)
+    return x.dtype(_where(any(wide == wide, axis, keepdims), best, ny.nan))
+
+
+def nanmax(x, axis=None, keepdims=False):
+    """The largest element that is not NaN, or NaN if there is none."""
+    return _extreme_number(max, -ny.inf, x, axis, keepdims)
+
+
+def nanmin(x, axis=None, keepdims=False):
+    """The smallest element that is not NaN, or NaN if there is none."""
+    return _extreme_number(min, ny.inf, x, axis, keepdims)
+
+
 def _just_below(best):
     """What only `best` and NaN are not at or below, among numbers whose greatest is `best`."""
     bits = ny.where(best > 0, _bits(best) - 1, _bits(-ny.abs(best)) + 1)  # Below -inf lies a NaN.

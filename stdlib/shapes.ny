@@ -17,6 +17,25 @@ def _replaced(items, position, item):
     return items[:position] + (item,) + items[position + 1 :]
 
 
+def _position_in(items, item):
+    return [i for i in range(len(items)) if items[i] == item][0]
+
+
+def _merged(x, axes):
+    """x with this many of its last axes made one."""
+    return x.reshape(x.shape[:-axes] + (_math_prod(x.shape[-axes:]),))
+
+
+def _items(value):
+    """One value stands for a tuple of it."""
+    return value if isinstance(value, tuple) else (value,)
+
+
+def _with_rank(x, rank):
+    """x with leading unit axes, if it has fewer axes."""
+    return _reshape(x, (1,) * (rank - x.ndim) + x.shape)
+
+
 def reshape(x, shape):
     """The same elements in row-major order under another shape, in which one size may be -1."""
     return _reshape(x, shape)
@@ -46,10 +65,14 @@ def swapaxes(x, axis1, axis2):
 
 
 def moveaxis(x, source, destination):
-    """x with one axis moved, and the others in their order."""
-    source, destination = _axis(source, x.ndim), _axis(destination, x.ndim)
-    others = [axis for axis in range(x.ndim) if axis != source]
-    return _transpose(x, others[:destination] + (source,) + others[destination:])
+    """x with an axis, or a tuple of them, moved. The others keep their order."""
+    source, destination = _axes(_items(source), x.ndim), _axes(_items(destination), x.ndim)
+    assert len(source) == len(destination), f"cannot move {source} to {destination}; give as many of each"
+    order = [axis for axis in range(x.ndim) if axis not in source]
+    for place in _axes(None, x.ndim):
+        if place in destination:
+            order = order[:place] + (source[_position_in(destination, place)],) + order[place:]
+    return _transpose(x, order)
 
 
 def expand_dims(x, axis):
@@ -73,74 +96,6 @@ def flip(x, axis=None):
     return x[[slice(None, None, -1 if place in flipped else 1) for place in range(x.ndim)]]
 
 
-def _require_pieces(tensors):
-    assert isinstance(tensors, tuple) and len(tensors) > 0, (
-        f"{tensors} is not a list of tensors; write [a, b]"
-    )
-
-
-def concatenate(tensors, axis=0):
-    """The tensors joined along an axis that they have. With axis=None they are flattened first."""
-    _require_pieces(tensors)
-    if axis is None:
-        return _concatenate([ravel(x) for x in tensors], 0)
-    return _concatenate(tensors, axis)
-
-
-def stack(tensors, axis=0):
-    """The tensors joined along a new axis."""
-    _require_pieces(tensors)
-    dtype = _result_type(tensors)
-    axis = _axis(axis, tensors[0].ndim + 1)
-    for x in tensors:
-        assert x.ndim == tensors[0].ndim, f"cannot stack {tensors[0]} and {x}; their ranks must match"
-    return _concatenate([expand_dims(_convert(x, dtype), axis) for x in tensors], axis)
-
-
-def split(x, sections, axis=0):
-    """A tuple of this many equal parts, or of the parts between these positions."""
-    axis = _axis(axis, x.ndim)
-    size = x.shape[axis]
-    if isinstance(sections, tuple):
-        return [_along(x, axis, slice(a, b)) for a, b in zip((0, *sections), (*sections, None))]
-    count = _constant(sections, "the number of sections")
-    assert count > 0 and size % count == 0, f"axis {axis} of {x} does not split into {count} equal parts"
-    part = size // count
-    return [_along(x, axis, slice(i * part, (i + 1) * part)) for i in range(count)]
-
-
-def _pair(value):
-    if not isinstance(value, tuple):
-        return value, value
-    assert len(value) in (1, 2), f"{value} is not a pair; write (before, after)"
-    return value[0], value[-1]
-
-
-def _pairs_by_axis(value, rank):
-    """(before, after) for each axis, from a number, a pair, or a pair for each axis."""
-    if not isinstance(value, tuple) or not any([isinstance(item, tuple) for item in value]):
-        return (_pair(value),) * rank
-    assert len(value) in (1, rank), (
-        f"{value} does not suit a tensor of rank {rank}; give one pair for each axis"
-    )
-    return [_pair(item) for item in value] * (rank // len(value))
-
-
-def pad(x, pad_width, mode="constant", constant_values=0):
-    """x with (before, after) more elements on each axis: a constant, or with mode="edge" its end elements."""
-    assert mode in ("constant", "edge"), f'there is no mode "{mode}"; use "constant" or "edge"'
-    values = _pairs_by_axis(constant_values, x.ndim)
-    for axis, widths in enumerate(_pairs_by_axis(pad_width, x.ndim)):
-        margins = []
-        for width, value, end in zip(widths, values[axis], (0, -1)):
-            filler = (
-                _element(value, x.dtype) if mode == "constant" else expand_dims(_along(x, axis, end), axis)
-            )
-            margins.append(_broadcast(filler, _replaced(x.shape, axis, width)))
-        x = _concatenate((margins[0], x, margins[1]), axis)
-    return x
-
-
 def repeat(x, repeats, axis=None):
     """Each element `repeats` times in a row, along an axis or in the flattened tensor."""
     if axis is None:
@@ -152,8 +107,8 @@ def repeat(x, repeats, axis=None):
 
 def tile(x, reps):
     """x repeated as a whole, this many times along each of the last axes."""
-    reps = reps if isinstance(reps, tuple) else (reps,)
-    x = _reshape(x, (1,) * (len(reps) - x.ndim) + x.shape)
+    reps = _items(reps)
+    x = _with_rank(x, len(reps))
     for axis, count in enumerate(reps, x.ndim - len(reps)):
         copies = _broadcast(expand_dims(x, axis), x.shape[:axis] + (count,) + x.shape[axis:])
         x = _reshape(copies, _replaced(x.shape, axis, x.shape[axis] * copies.shape[axis]))
@@ -161,11 +116,17 @@ def tile(x, reps):
 
 
 def roll(x, shift, axis=None):
-    """x shifted along an axis, or in row-major order. What leaves one end enters the other."""
+    """x shifted along an axis or several, or in row-major order. What leaves one end enters the other."""
     if axis is None:
         return _reshape(roll(ravel(x), shift, 0), x.shape)
-    size = x.shape[_axis(axis, x.ndim)]
-    return _take(x, ny.arange(size) - shift % max(size, 1), axis)
+    shifts, axes = _items(shift), _items(axis)
+    assert len(shifts) == len(axes) or 1 in (len(shifts), len(axes)), (
+        f"the shifts {shift} do not suit the axes {axis}; give one for each"
+    )
+    for steps, place in zip(shifts * len(axes), axes * len(shifts))[: max(len(shifts), len(axes))]:
+        size = x.shape[_axis(place, x.ndim)]
+        x = _take(x, ny.arange(size) - steps % max(size, 1), place)
+    return x
 
 
 def take(x, indices, axis=None):

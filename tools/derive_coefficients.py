@@ -163,8 +163,9 @@ def emit_polynomials() -> None:
 
 @mp.workprec(1400)  # type: ignore[untyped-decorator]
 def emit_constants() -> None:
-    rows = [wrapped(two_parts(mp.ln2, dtype), "(", ")") for dtype in (np.float32, np.float64)]
-    emit("_LN2", "ln(2) as a sum of two floats.", rows)
+    for name, meaning, value in ("_LN2", "ln(2)", mp.ln2), ("_LOG10_2", "log10(2)", mp.log10(2)):
+        rows = [wrapped(two_parts(value, dtype), "(", ")") for dtype in (np.float32, np.float64)]
+        emit(name, f"{meaning} as a sum of two floats.", rows)
 
     rows = [wrapped(["0.0", *two_parts(1 / mp.pi)], "(", ")")]
     for last_place in (27, 53, 79):

@@ -24,6 +24,7 @@ from typing import Any, Generic, ParamSpec
 
 PRELUDE = """
 __version__: str
+linalg: Any
 newaxis: None
 ops: Any
 torch: Any

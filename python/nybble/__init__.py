@@ -43,23 +43,22 @@ __version__ = "0.1.0"
 
 newaxis = None
 
-_BUILT_IN_DTYPES = {each.name: each for each in _native.built_in_dtypes()}
-globals().update(_BUILT_IN_DTYPES)
+globals().update(
+    {name: each for each in _native.built_in_dtypes() for name in (each.name, each._numpy_name) if name}
+)
 _EAGER_NAMES = [name for name in globals() if not name.startswith("_")]
 
 
 def __getattr__(name: str) -> object:
-    if name == "torch":  # It imports PyTorch.
-        return _importlib.import_module(".torch", __name__)
+    if name in ("torch", "linalg"):  # One imports PyTorch, and the other needs the standard library.
+        return _importlib.import_module(f".{name}", __name__)
     # The standard library is parsed on first use, which keeps the import quick.
     if name == "__all__":  # `import *` leaves Python its own `sum` and `bool`.
         return [each for each in __dir__() if each == "compile" or not hasattr(_builtins, each)]
     if name in _kernel.LIBRARY_CLASSES:
         return globals().setdefault(name, _kernel.library_class(name))
     if name.startswith("_") or name not in _native.library_names():
-        meant = [ours for ours, each in _BUILT_IN_DTYPES.items() if each._numpy_name == name]
-        hint = f"; did you mean 'ny.{meant[0]}'?" if name and meant else ""
-        raise AttributeError(f"module 'nybble' has no attribute {name!r}{hint}")
+        raise AttributeError(f"module 'nybble' has no attribute {name!r}")
     return globals().setdefault(name, _kernel.library_kernel(name))
 
 

@@ -52,6 +52,7 @@ from ._statistics import Statistics as Statistics
 from ._statistics import statistics as statistics
 
 __version__: str
+linalg: Any
 newaxis: None
 ops: Any
 torch: Any
@@ -71,13 +72,17 @@ List: Any
 Option: Any
 Tree: Any
 bf16: Any
+bfloat16: Any
 bool: Any
 complex128: Any
 complex64: Any
 f16: Any
 f32: Any
 f64: Any
+float16: Any
+float32: Any
 float4_e2m1fn: Any
+float64: Any
 float6_e2m3fn: Any
 float6_e3m2fn: Any
 float8_e3m4: Any
@@ -96,15 +101,29 @@ i32: Any
 i4: Any
 i64: Any
 i8: Any
+int16: Any
+int32: Any
+int4: Any
+int64: Any
+int8: Any
 u16: Any
 u32: Any
 u4: Any
 u64: Any
 u8: Any
+uint16: Any
+uint32: Any
+uint4: Any
+uint64: Any
+uint8: Any
 
 @_library
 def abs(x: Any, *, out: Any = None) -> Any:
     """The magnitude."""
+
+@_library
+def absolute(x: Any, *, out: Any = None) -> Any:
+    """`abs`."""
 
 @_library
 def add(x: Any, y: Any, *, out: Any = None) -> Any:
@@ -113,6 +132,20 @@ def add(x: Any, y: Any, *, out: Any = None) -> Any:
 @_library
 def all(x: Any, axis: Any = None, keepdims: Any = False, *, out: Any = None) -> Any:
     """Whether no element is zero."""
+
+@_library
+def allclose(
+    x: Any, y: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any = False, *, out: Any = None
+) -> Any:
+    """Whether `isclose` holds everywhere."""
+
+@_library
+def amax(x: Any, axis: Any = None, keepdims: Any = False, *, out: Any = None) -> Any:
+    """`max`."""
+
+@_library
+def amin(x: Any, axis: Any = None, keepdims: Any = False, *, out: Any = None) -> Any:
+    """`min`."""
 
 @_library
 def any(x: Any, axis: Any = None, keepdims: Any = False, *, out: Any = None) -> Any:
@@ -139,8 +172,24 @@ def array(items: Any, dtype: Any = None, *, out: Any = None) -> Any:
     """A tensor of nested tuples or lists, whose items are numbers or tensors."""
 
 @_library
-def astype(x: Any, dtype: Any, *, out: Any = None) -> Any:
-    """x in another dtype, with the default rounding."""
+def array_equal(x: Any, y: Any, equal_nan: Any = False, *, out: Any = None) -> Any:
+    """Whether the two have one shape and equal elements."""
+
+@_library
+def array_split(x: Any, sections: Any, axis: Any = 0, *, out: Any = None) -> Any:
+    """`split`, but the parts need not be equal: the first ones are one longer."""
+
+@_library
+def asarray(items: Any, dtype: Any = None, *, out: Any = None) -> Any:
+    """`array`. Tensors are values, so no copy is made."""
+
+@_library
+def ascontiguousarray(items: Any, dtype: Any = None, *, out: Any = None) -> Any:
+    """`array`, with at least one axis. Returned from a kernel, it is in row-major order."""
+
+@_library
+def astype(x: Any, dtype: Any, copy: Any = True, *, out: Any = None) -> Any:
+    """x in another dtype, with the default rounding. Tensors are values, so `copy` changes nothing."""
 
 @_library
 def bitcast(x: Any, dtype: Any, *, out: Any = None) -> Any:
@@ -210,12 +259,18 @@ def ceil(x: Any, *, out: Any = None) -> Any:
     """The least integer that is not below x."""
 
 @_library
-def clip(x: Any, min: Any = None, max: Any = None, *, out: Any = None) -> Any:
-    """x limited to [min, max]. NaN stays NaN."""
+def clip(
+    x: Any, min: Any = None, max: Any = None, *, a_min: Any = None, a_max: Any = None, out: Any = None
+) -> Any:
+    """x limited to [min, max], which NumPy also calls `a_min` and `a_max`. NaN stays NaN."""
 
 @_library
 def complex(real: Any, imag: Any, *, out: Any = None) -> Any:
     """real + imag * 1j."""
+
+@_library
+def concat(tensors: Any, axis: Any = 0, *, out: Any = None) -> Any:
+    """`concatenate`."""
 
 @_library
 def concatenate(tensors: Any, axis: Any = 0, *, out: Any = None) -> Any:
@@ -257,8 +312,38 @@ def dequantize(q: Any, dtype: Any = ..., *, out: Any = None) -> Any:
     """
 
 @_library
+def diag(x: Any, k: Any = 0, *, out: Any = None) -> Any:
+    """The diagonal of a matrix that is k places above the main one, or the matrix with a vector there."""
+
+@_library
+def diagonal(x: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, *, out: Any = None) -> Any:
+    """The elements at i on one axis and i + offset on another, on a new last axis in place of those."""
+
+@_library
+def diff(
+    x: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None, *, out: Any = None
+) -> Any:
+    """Each element less the one before it along an axis, n times over. For bools, whether they differ."""
+
+@_library
 def divide(x: Any, y: Any, *, out: Any = None) -> Any:
     """x / y."""
+
+@_library
+def dot(a: Any, b: Any, *, out: Any = None) -> Any:
+    """The sums over a's last axis and b's second last, or its only one. With a scalar it is `*`."""
+
+@_library
+def einsum(subscripts: Any, *operands: Any, out: Any = None) -> Any:
+    """The sums of products that subscripts such as "bik,bjk->bij" describe, multiplied from left to right."""
+
+@_library
+def empty(shape: Any, dtype: Any = ..., *, out: Any = None) -> Any:
+    """A tensor to fill in. It holds zeros."""
+
+@_library
+def empty_like(x: Any, dtype: Any = None, *, out: Any = None) -> Any:
+    """A tensor to fill in, with the shape of x and by default its dtype. It holds zeros."""
 
 @_library
 def equal(x: Any, y: Any, *, out: Any = None) -> Any:
@@ -285,8 +370,8 @@ def expm1(x: Any, *, out: Any = None) -> Any:
     """e**x - 1, within 2.5 ulps even near zero."""
 
 @_library
-def eye(n: Any, m: Any = None, dtype: Any = ..., *, out: Any = None) -> Any:
-    """An n by m matrix with ones on its diagonal."""
+def eye(n: Any, m: Any = None, k: Any = 0, dtype: Any = ..., *, out: Any = None) -> Any:
+    """An n by m matrix with ones on a diagonal: the main one, or the one k places above it."""
 
 @_library
 def fake_quantize(
@@ -370,6 +455,10 @@ def greater_equal(x: Any, y: Any, *, out: Any = None) -> Any:
     """x >= y."""
 
 @_library
+def hstack(tensors: Any, *, out: Any = None) -> Any:
+    """The tensors joined along axis 1, or end to end if they are vectors."""
+
+@_library
 def hypot(x: Any, y: Any, *, out: Any = None) -> Any:
     """sqrt(x * x + y * y), within 2 ulps and without overflow on the way."""
 
@@ -384,6 +473,12 @@ def imag(x: Any, *, out: Any = None) -> Any:
 @_library
 def invert(x: Any, *, out: Any = None) -> Any:
     """~x."""
+
+@_library
+def isclose(
+    x: Any, y: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any = False, *, out: Any = None
+) -> Any:
+    """Whether abs(x - y) <= atol + rtol * abs(y). An infinity is close only to itself."""
 
 @_library
 def isfinite(x: Any, *, out: Any = None) -> Any:
@@ -424,8 +519,18 @@ def linear(
     """x @ weights.T + bias: `matmul` for weights whose rows, and so their blocks, run along the depth."""
 
 @_library
+def linspace(
+    start: Any, stop: Any, num: Any = 50, endpoint: Any = True, *, dtype: Any = None, out: Any = None
+) -> Any:
+    """`num` evenly spaced values from start to stop, on a new first axis. Integers are their floors."""
+
+@_library
 def log(x: Any, *, out: Any = None) -> Any:
     """The natural logarithm, within 1.5 ulps."""
+
+@_library
+def log10(x: Any, *, out: Any = None) -> Any:
+    """The logarithm to base 10, within 2.5 ulps, and exact at powers of ten."""
 
 @_library
 def log1p(x: Any, *, out: Any = None) -> Any:
@@ -438,6 +543,10 @@ def log2(x: Any, *, out: Any = None) -> Any:
 @_library
 def log_softmax(x: Any, axis: Any = -1, *, out: Any = None) -> Any:
     """log(softmax(x)) along an axis, finite even where the softmax underflows."""
+
+@_library
+def logaddexp(x: Any, y: Any, *, out: Any = None) -> Any:
+    """log(exp(x) + exp(y)), without overflow."""
 
 @_library
 def logical_and(x: Any, y: Any, *, out: Any = None) -> Any:
@@ -454,6 +563,10 @@ def logical_or(x: Any, y: Any, *, out: Any = None) -> Any:
 @_library
 def logical_xor(x: Any, y: Any, *, out: Any = None) -> Any:
     """Whether exactly one is not zero."""
+
+@_library
+def logsumexp(x: Any, axis: Any = None, keepdims: Any = False, *, out: Any = None) -> Any:
+    """log(sum(exp(x))) along these axes or all, without overflow. An empty axis gives -inf."""
 
 @_library
 def matmul(
@@ -478,6 +591,10 @@ def mean(x: Any, axis: Any = None, dtype: Any = None, keepdims: Any = False, *, 
     """The sum over the count. Integers give f64."""
 
 @_library
+def meshgrid(*vectors: Any, indexing: Any = "xy", sparse: Any = False, out: Any = None) -> Any:
+    """Each vector spread along its own axis of a grid. Unlike "ij", "xy" exchanges the first two."""
+
+@_library
 def min(x: Any, axis: Any = None, keepdims: Any = False, *, out: Any = None) -> Any:
     """The smallest element. NaN wins, and -0 is below +0."""
 
@@ -486,16 +603,39 @@ def minimum(x: Any, y: Any, *, out: Any = None) -> Any:
     """The smaller of each pair. NaN wins, and -0 is below +0."""
 
 @_library
+def mod(x: Any, y: Any, *, out: Any = None) -> Any:
+    """x % y."""
+
+@_library
 def moveaxis(x: Any, source: Any, destination: Any, *, out: Any = None) -> Any:
-    """x with one axis moved, and the others in their order."""
+    """x with an axis, or a tuple of them, moved. The others keep their order."""
 
 @_library
 def multiply(x: Any, y: Any, *, out: Any = None) -> Any:
     """x * y."""
 
 @_library
+def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None, out: Any = None) -> Any:
+    """x with NaN and the infinities replaced: by default by 0, and by the largest finite values."""
+
+@_library
+def nanmax(x: Any, axis: Any = None, keepdims: Any = False, *, out: Any = None) -> Any:
+    """The largest element that is not NaN, or NaN if there is none."""
+
+@_library
+def nanmin(x: Any, axis: Any = None, keepdims: Any = False, *, out: Any = None) -> Any:
+    """The smallest element that is not NaN, or NaN if there is none."""
+
+@_library
 def negative(x: Any, *, out: Any = None) -> Any:
     """-x."""
+
+@_library
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False, *, out: Any = None) -> Any:
+    """NumPy's `linalg.norm`: by default the root of the sum of squares, along these axes or all.
+
+    Along one axis `ord` may be any number. Over two it is "fro", 1, -1, inf or -inf. Integers give f64.
+    """
 
 @_library
 def not_equal(x: Any, y: Any, *, out: Any = None) -> Any:
@@ -510,12 +650,23 @@ def ones_like(x: Any, dtype: Any = None, *, out: Any = None) -> Any:
     """Ones with the shape of x, and by default its dtype."""
 
 @_library
+def outer(a: Any, b: Any, *, out: Any = None) -> Any:
+    """Each element of a times each of b, as a matrix."""
+
+@_library
 def pack(x: Any, *, out: Any = None) -> Any:
     """Elements of under 8 bits as u8, along the last axis: low bits first, and each row starts on a byte."""
 
 @_library
+def packbits(x: Any, axis: Any = None, bitorder: Any = "big", *, out: Any = None) -> Any:
+    """Whether each element is not zero, as bits of u8, along an axis or flattened. Zeros pad the end."""
+
+@_library
 def pad(x: Any, pad_width: Any, mode: Any = "constant", constant_values: Any = 0, *, out: Any = None) -> Any:
-    """x with (before, after) more elements on each axis: a constant, or with mode="edge" its end elements."""
+    """x with (before, after) more elements on each axis.
+
+    They are constants; or with mode="edge" its end elements; or with "reflect" its mirror image about those.
+    """
 
 @_library
 def pow(x: Any, y: Any, *, out: Any = None) -> Any:
@@ -528,6 +679,10 @@ def power(x: Any, y: Any, *, out: Any = None) -> Any:
 @_library
 def prod(x: Any, axis: Any = None, dtype: Any = None, keepdims: Any = False, *, out: Any = None) -> Any:
     """The product. Floats accumulate in f32 or wider, and integers in 64 bits."""
+
+@_library
+def ptp(x: Any, axis: Any = None, keepdims: Any = False, *, out: Any = None) -> Any:
+    """The largest element less the smallest. Integers wrap."""
 
 @_library
 def quantize(
@@ -574,6 +729,10 @@ def reduce(f: Any, init: Any, x: Any, axis: Any = None, *, out: Any = None) -> A
     """
 
 @_library
+def relu(x: Any, *, out: Any = None) -> Any:
+    """maximum(x, 0). NaN stays NaN."""
+
+@_library
 def remainder(x: Any, y: Any, *, out: Any = None) -> Any:
     """x % y."""
 
@@ -607,11 +766,11 @@ def rms_norm(x: Any, weight: Any = None, eps: Any = 1e-06, *, out: Any = None) -
 
 @_library
 def roll(x: Any, shift: Any, axis: Any = None, *, out: Any = None) -> Any:
-    """x shifted along an axis, or in row-major order. What leaves one end enters the other."""
+    """x shifted along an axis or several, or in row-major order. What leaves one end enters the other."""
 
 @_library
-def round(x: Any, *, out: Any = None) -> Any:
-    """The nearest integer, with ties to even."""
+def round(x: Any, decimals: Any = 0, *, out: Any = None) -> Any:
+    """The nearest multiple of 10**-decimals, with ties to even: as in NumPy, by scaling there and back."""
 
 @_library
 def rsqrt(x: Any, *, out: Any = None) -> Any:
@@ -620,6 +779,10 @@ def rsqrt(x: Any, *, out: Any = None) -> Any:
 @_library
 def scan(f: Any, init: Any, x: Any, axis: Any = None, *, out: Any = None) -> Any:
     """What `reduce` gives for each prefix of an axis, or of the flattened tensor, with its last element."""
+
+@_library
+def searchsorted(ordered: Any, values: Any, side: Any = "left", *, out: Any = None) -> Any:
+    """For each value, how many elements of a sorted vector are below it; with side="right", not above it."""
 
 @_library
 def sigmoid(x: Any, *, out: Any = None) -> Any:
@@ -704,6 +867,10 @@ def tanh(x: Any, *, out: Any = None) -> Any:
     """The hyperbolic tangent, within 3 ulps."""
 
 @_library
+def tensordot(a: Any, b: Any, axes: Any = 2, *, out: Any = None) -> Any:
+    """The sums over a's last `axes` axes and b's first, or over the pairs that (a's axes, b's axes) names."""
+
+@_library
 def tile(x: Any, reps: Any, *, out: Any = None) -> Any:
     """x repeated as a whole, this many times along each of the last axes."""
 
@@ -712,8 +879,22 @@ def to_gguf(q: Any, *, out: Any = None) -> Any:
     """The u8 rows of a GGUF tensor of type MXFP4 or NVFP4. NVFP4's tensor scale is not in them."""
 
 @_library
+def trace(
+    x: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None, *, out: Any = None
+) -> Any:
+    """The sum of a `diagonal`."""
+
+@_library
 def transpose(x: Any, axes: Any = None, *, out: Any = None) -> Any:
     """x with its axes in the given order, or reversed."""
+
+@_library
+def tril(x: Any, k: Any = 0, *, out: Any = None) -> Any:
+    """Each matrix with zeros above a diagonal: the main one, or the one k places above it."""
+
+@_library
+def triu(x: Any, k: Any = 0, *, out: Any = None) -> Any:
+    """Each matrix with zeros below a diagonal: the main one, or the one k places above it."""
 
 @_library
 def trunc(x: Any, *, out: Any = None) -> Any:
@@ -724,6 +905,10 @@ def unpack(bytes: Any, dtype: Any, count: Any = None, *, out: Any = None) -> Any
     """The reverse of `pack`. Each row gives `count` elements, or as many as it holds."""
 
 @_library
+def unpackbits(x: Any, axis: Any = None, count: Any = None, bitorder: Any = "big", *, out: Any = None) -> Any:
+    """The reverse of `packbits`, as u8: all the bits, `count` of them, or all but the last -`count`."""
+
+@_library
 def unswizzle_scales(tiles: Any, shape: Any, *, out: Any = None) -> Any:
     """The reverse of `swizzle_scales`. `shape` is that of the scales."""
 
@@ -732,6 +917,10 @@ def var(
     x: Any, axis: Any = None, dtype: Any = None, ddof: Any = 0, keepdims: Any = False, *, out: Any = None
 ) -> Any:
     """The sum of squared distances from the mean, over the count less `ddof`."""
+
+@_library
+def vstack(tensors: Any, *, out: Any = None) -> Any:
+    """The tensors joined along axis 0, with each vector as a row."""
 
 @_library
 def where(condition: Any, x: Any, y: Any, *, out: Any = None) -> Any:
@@ -749,27 +938,32 @@ __all__ = [  # noqa: RUF022
     "BlockFormat", "BuildReport", "CallError", "CompileError", "CompileWarning", "DType", "Data",
     "DataType", "Error", "FileError", "FloatInfo", "ForAll", "IntegerInfo", "InternalError", "Kernel",
     "Kind", "List", "Module", "Option", "Quantized", "QuantizedType", "Ref", "Statistics", "Tensor",
-    "TensorType", "Tree", "Type", "TypeVar", "Unique", "add", "arange", "argmax", "argmin", "argwhere",
-    "array", "astype", "bf16", "bitcast", "bitfield_extract", "bitfield_insert", "bitwise_and",
-    "bitwise_count", "bitwise_or", "bitwise_xor", "block_format", "block_format_names", "broadcast_to",
-    "build", "cast", "ceil", "checkpoint", "clip", "compile", "complex128", "complex64", "concatenate",
-    "conj", "copysign", "cos", "count_leading_zeros", "count_nonzero", "cuda_stream", "cumprod", "cumsum",
-    "dequantize", "divide", "dtype", "dumps", "e", "equal", "erf", "exp", "exp2", "expand_dims", "expm1",
-    "eye", "f16", "f32", "f64", "fake_quantize", "finfo", "flip", "float4_e2m1fn", "float6_e2m3fn",
-    "float6_e3m2fn", "float8_e3m4", "float8_e4m3", "float8_e4m3b11fnuz", "float8_e4m3fn", "float8_e4m3fnuz",
-    "float8_e5m2", "float8_e5m2fnuz", "float8_e5m3fnu", "float8_e8m0fnu", "float8_ue4m3", "float_format",
-    "floor", "floor_divide", "fma", "fmod", "frexp", "from_dlpack", "from_gguf", "full", "full_like",
-    "futhark", "gelu", "greater", "greater_equal", "handle", "hypot", "i16", "i32", "i4", "i64", "i8",
-    "iinfo", "imag", "inf", "invert", "isfinite", "isinf", "isnan", "kernel", "layer_norm", "ldexp",
-    "left_shift", "less", "less_equal", "linear", "load", "loads", "log", "log1p", "log2", "log_softmax",
-    "logical_and", "logical_not", "logical_or", "logical_xor", "matmul", "maximum", "mean", "minimum",
-    "moveaxis", "multiply", "nan", "negative", "newaxis", "not_equal", "ones", "ones_like", "pack", "pad",
-    "pi", "power", "prod", "quantize", "random_bits", "ravel", "real", "reciprocal", "reduce",
-    "release_cached_memory", "remainder", "repack", "repeat", "reshape", "result_type", "right_shift",
-    "rint", "rms_norm", "rocroller", "roll", "rsqrt", "save", "scan", "set_cuda_stream", "set_thread_count",
-    "sigmoid", "sign", "signbit", "silu", "sin", "softmax", "split", "sqrt", "square", "squeeze", "stack",
-    "statistics", "std", "subtract", "swapaxes", "swizzle_scales", "synchronize", "tabulate", "take",
-    "take_along_axis", "tanh", "thread_count", "tile", "to_gguf", "transpose", "trunc", "type_of",
-    "types_of", "u16", "u32", "u4", "u64", "u8", "unpack", "unswizzle_scales", "var", "where", "zeros",
-    "zeros_like"
+    "TensorType", "Tree", "Type", "TypeVar", "Unique", "absolute", "add", "allclose", "amax", "amin",
+    "arange", "argmax", "argmin", "argwhere", "array", "array_equal", "array_split", "asarray",
+    "ascontiguousarray", "astype", "bf16", "bfloat16", "bitcast", "bitfield_extract", "bitfield_insert",
+    "bitwise_and", "bitwise_count", "bitwise_or", "bitwise_xor", "block_format", "block_format_names",
+    "broadcast_to", "build", "cast", "ceil", "checkpoint", "clip", "compile", "complex128", "complex64",
+    "concat", "concatenate", "conj", "copysign", "cos", "count_leading_zeros", "count_nonzero",
+    "cuda_stream", "cumprod", "cumsum", "dequantize", "diag", "diagonal", "diff", "divide", "dot", "dtype",
+    "dumps", "e", "einsum", "empty", "empty_like", "equal", "erf", "exp", "exp2", "expand_dims", "expm1",
+    "eye", "f16", "f32", "f64", "fake_quantize", "finfo", "flip", "float16", "float32", "float4_e2m1fn",
+    "float64", "float6_e2m3fn", "float6_e3m2fn", "float8_e3m4", "float8_e4m3", "float8_e4m3b11fnuz",
+    "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float8_e5m3fnu",
+    "float8_e8m0fnu", "float8_ue4m3", "float_format", "floor", "floor_divide", "fma", "fmod", "frexp",
+    "from_dlpack", "from_gguf", "full", "full_like", "futhark", "gelu", "greater", "greater_equal",
+    "handle", "hstack", "hypot", "i16", "i32", "i4", "i64", "i8", "iinfo", "imag", "inf", "int16", "int32",
+    "int4", "int64", "int8", "invert", "isclose", "isfinite", "isinf", "isnan", "kernel", "layer_norm",
+    "ldexp", "left_shift", "less", "less_equal", "linear", "linspace", "load", "loads", "log", "log10",
+    "log1p", "log2", "log_softmax", "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor",
+    "logsumexp", "matmul", "maximum", "mean", "meshgrid", "minimum", "mod", "moveaxis", "multiply", "nan",
+    "nan_to_num", "nanmax", "nanmin", "negative", "newaxis", "norm", "not_equal", "ones", "ones_like",
+    "outer", "pack", "packbits", "pad", "pi", "power", "prod", "ptp", "quantize", "random_bits", "ravel",
+    "real", "reciprocal", "reduce", "release_cached_memory", "relu", "remainder", "repack", "repeat",
+    "reshape", "result_type", "right_shift", "rint", "rms_norm", "rocroller", "roll", "rsqrt", "save",
+    "scan", "searchsorted", "set_cuda_stream", "set_thread_count", "sigmoid", "sign", "signbit", "silu",
+    "sin", "softmax", "split", "sqrt", "square", "squeeze", "stack", "statistics", "std", "subtract",
+    "swapaxes", "swizzle_scales", "synchronize", "tabulate", "take", "take_along_axis", "tanh", "tensordot",
+    "thread_count", "tile", "to_gguf", "trace", "transpose", "tril", "triu", "trunc", "type_of", "types_of",
+    "u16", "u32", "u4", "u64", "u8", "uint16", "uint32", "uint4", "uint64", "uint8", "unpack", "unpackbits",
+    "unswizzle_scales", "var", "vstack", "where", "zeros", "zeros_like"
 ]  # fmt: skip

@@ -135,8 +135,8 @@ Tensor bitcast(Context& context, const Value& value, DType dtype) {
   } else if (dtype.is_bool()) {
     way_out = "compare with zero instead";
   } else if (from.bytes() != dtype.bytes()) {
-    way_out =
-        fmt::format("they have {} and {} bits; choose a dtype of the same width", from.bits(), dtype.bits());
+    way_out = fmt::format("they have {} and {} bits; choose a dtype of the same width, or use `.view`",
+                          from.bits(), dtype.bits());
   } else {
     return {context.builder.bitcast(source.id, dtype)};
   }

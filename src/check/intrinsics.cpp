@@ -284,6 +284,14 @@ Value stepped(Context& context, Values arguments) {
   });
 }
 
+/// `_letters(text, role)`: a tuple with a string for each byte.
+Value letters(Context& context, Values arguments) {
+  std::vector<Value> items;
+  for (const char letter : context.string(arguments[0], context.string(arguments[1], "a role")))
+    items.emplace_back(std::string(1, letter));
+  return tuple_of(std::move(items));
+}
+
 Value class_of_quantized(Context&, Values) { return quantized_class(); }
 /// `_new_quantized(*fields)`, which checks nothing.
 Value new_quantized(Context&, Values arguments) {
@@ -308,6 +316,7 @@ constexpr BuiltinRow intrinsics[] = {
     row<float_format>("_float_format", 6),
     row<format_of>("_format_of", 1),
     row<is_known>("_is_constant", 1),
+    row<letters>("_letters", 2),
     row<map>("_map", 2, 2),
     row<new_quantized>("_new_quantized", quantized_field::count),
     row<pack_bits>("_pack", 1),

@@ -75,12 +75,6 @@ Value Evaluator::attribute(const Value& object, std::string_view name) {
     if (import->module == "nybble") {
       candidates = Library::get().function_names();
       for (const DType dtype : DType::built_in()) candidates.emplace_back(dtype.name());
-      const auto named = std::ranges::find(DType::built_in(), name,
-                                           [](DType dtype) { return dtype.row()->spellings.numpy; });
-      if (named != DType::built_in().end()) {
-        context.fail(ErrorCode::UnknownName, fmt::format("`{}` is NumPy's name for this dtype", name),
-                     fmt::format("did you mean `ny.{}`?", named->name()));
-      }
     }
   } else if (object.is_numeric()) {
     if (auto found = tensor_attribute(context, object, name)) return std::move(*found);

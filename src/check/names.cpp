@@ -143,7 +143,7 @@ std::optional<Value> Evaluator::module_member(std::string_view module, std::stri
     return name == "TypeVar" ? library_member(name) : foreign_object(fmt::format("typing.{}", name));
   }
   for (const DType dtype : DType::built_in()) {
-    if (dtype.name() == name) return dtype;
+    if (dtype.name() == name || dtype.row()->spellings.numpy == name) return dtype;
   }
   if (name == "Data") return former({Former::Kind::DataBase});
   if (name == "Ref") return former({Former::Kind::Ref});

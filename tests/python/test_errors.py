@@ -29,7 +29,6 @@ FAULTS = [
     ("return w", "unknown-name", "`w` is not defined"),
     ("return exp(x)", "unknown-name", "did you mean `ny.exp`?"),
     ("return ny.sofmax(x)", "unknown-name", "did you mean `softmax`?"),
-    ("return ny.bfloat16(x)", "unknown-name", "did you mean `ny.bf16`?"),
     ("return x.shap", "unknown-name", "f32[n, 64] has no attribute `shap`"),
     ("if c: w = x\n    return w", "unknown-name", "`w` may have no value here"),
     ("w: f32['n +'] = y", "annotation", '"n +" is not a size'),
@@ -151,11 +150,6 @@ def test_faults_in_calls(source, arguments, words):
     for call in (f, f.interpret):
         with pytest.raises(ny.CallError, match=re.escape(words)):
             call(*arguments)
-
-
-def test_numpys_name_for_a_dtype_leads_to_ours():
-    with pytest.raises(AttributeError, match=r"did you mean 'ny\.f32'"):
-        _ = ny.float32
 
 
 def test_a_direct_call_names_the_function():

@@ -1,5 +1,7 @@
 """The elementary functions against MPFR. The bounds are those of docs/maths.md."""
 
+import math
+
 import gmpy2
 import ml_dtypes
 import numpy as np
@@ -18,6 +20,7 @@ UNARY = {
     "expm1": (gmpy2.expm1, 2.5, [(-2, 2), (-40, 90), (700, 710)]),
     "log": (gmpy2.log, 1.5, [(0.25, 4), (0.999, 1.001)]),
     "log2": (gmpy2.log2, 2, [(0.25, 4), (0.999, 1.001)]),
+    "log10": (gmpy2.log10, 2.5, [(0.25, 4), (0.999, 1.001)]),
     "log1p": (gmpy2.log1p, 2, [(-1, 4), (-1, -0.999), (-0.001, 0.001)]),
     "tanh": (gmpy2.tanh, 3, [(-1, 1), (-21, 21)]),
     "erf": (gmpy2.erf, 3, [(-1, 1), (-7, 7)]),
@@ -151,6 +154,8 @@ def test_results_that_a_float_holds_are_exact(dtype):
     powers = np.ldexp(dtype(1), n)
     np.testing.assert_array_equal(ny.exp2(n.astype(dtype)), powers)
     np.testing.assert_array_equal(ny.log2(powers), n)
+    tens = np.arange(math.ceil(math.log10(info.tiny)), int(math.log10(info.max)) + 1)
+    np.testing.assert_array_equal(ny.log10(np.array([f"1e{n}" for n in tens]).astype(dtype)), tens)
     cases = [(a, b, a**b) for a in range(-300, 300) for b in range(54) if abs(a**b) <= 2 ** (info.nmant + 1)]
     base, exponent, expected = np.array(cases, dtype).T
     np.testing.assert_array_equal(ny.pow(base, exponent), expected)

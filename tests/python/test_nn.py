@@ -77,3 +77,16 @@ def test_rms_norm_keeps_the_dtype_and_does_not_overflow_it(dtype):
 def test_gelu_names_its_approximations():
     with pytest.raises(ny.Error, match='approximate must be "none" or "tanh"'):
         ny.gelu(np.ones(3, np.float32), approximate="sigmoid")
+
+
+@pytest.mark.parametrize("dtype", [*FLOATS, np.float16])
+def test_logsumexp_and_relu_are_pytorchs(dtype):
+    torch = pytest.importorskip("torch")
+    x = gaussian((7, 3, 41), dtype) * dtype(300)
+    x[0], x[1, :, 5], x[2, :, 6], x[3, :, 7] = -np.inf, np.inf, np.nan, -np.inf
+    wide = torch.from_numpy(x).double()
+    for part, axis in (..., -1), (..., (0, 1)), (slice(0), 0):
+        expected = torch.logsumexp(wide[part], axis, keepdim=True).numpy().astype(dtype)
+        found = ny.logsumexp(x[part], axis, keepdims=True)
+        np.testing.assert_allclose(found, expected, rtol=2 * np.finfo(dtype).eps, strict=True)
+    np.testing.assert_array_equal(ny.relu(x), wide.relu().numpy().astype(dtype), strict=True)
