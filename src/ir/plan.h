@@ -180,6 +180,7 @@ struct Factor {
   /// Once scheduled: the scale alone, one for each `Product::step` along its last axis, if it is to be
   /// applied after a block's sum. Otherwise it has become part of the element.
   std::optional<Stage> scales{};
+  bool is_across = false;  // For panels: its lines, not its depth, move fastest in memory.
 
   const Axis& lines() const { return stage.axes.end()[-2]; }
   const Axis& depth() const { return stage.axes.back(); }
@@ -217,8 +218,8 @@ struct Product {
                       // lines lie side by side, not only those of a band.
   int64_t patch = 0;  // Strips: the depth that is decoded at once.
 
-  bool has_edges = false;       // Strips: the last band or patch may be partial.
-  bool held_is_across = false;  // Its lines, not its depth, move fastest in memory.
+  bool has_edges = false;  // Strips: the last band or patch may be partial.
+
   Size held_begin{};
   Size held_length{};
   int64_t held_tile = 1;

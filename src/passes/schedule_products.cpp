@@ -73,7 +73,8 @@ class ProductScheduler {
 
   void run() {
     choose_roles();
-    product_.held_is_across = product_.method == Product::Method::Panels && is_across(held_);
+    for (Factor& factor : product_.factors)
+      factor.is_across = product_.method == Product::Method::Panels && is_across(factor);
     if (!choose_integers() && !choose_halves()) choose_floats();
     product_.method == Product::Method::Strips ? choose_patches() : choose_registers();
     choose_tiles();

@@ -80,6 +80,14 @@ def check_linear(left, right, size, linear=ny.linear, repack=False):
     assert_within_bound(linear(x, ny.repack(w) if repack else w), values_of(x), values_of(w).T)
 
 
+def check_transposed(left, right, size):
+    """`x.T @ y`, as for a Hessian, where both sides' lines lie side by side."""
+    m, n, k = size
+    rng = np.random.default_rng(size)
+    x, y = operand(rng, left, (k, m), axis=0), operand(rng, right, (k, n), axis=0)
+    assert_within_bound(ny.matmul(x.T, y), values_of(x).T, values_of(y))
+
+
 def check_threads(left, right, size):
     m, n, k = size
     rng = np.random.default_rng(size)
@@ -98,6 +106,9 @@ if __name__ == "__main__":
         for size in SIZES if "all" in sys.argv else [SIZES[turn % len(SIZES)]]:
             print(pair, size, flush=True)
             check_linear(*pair, size)
+    for pair in PAIRS[:5]:
+        print(pair, "transposed", flush=True)
+        check_transposed(*pair, SIZES[-1])
     for turn, pair in enumerate(STRIP_PAIRS):
         for size in STRIP_SIZES if "all" in sys.argv else [STRIP_SIZES[-1 - turn % len(STRIP_SIZES)]]:
             print(pair, size, "repacked", flush=True)

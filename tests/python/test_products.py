@@ -14,7 +14,16 @@ from numpy.testing import assert_array_equal
 import nybble as ny
 import product_cases
 from nybble import f32
-from product_cases import PAIRS, SIZES, assert_within_bound, check_linear, check_threads, operand, values_of
+from product_cases import (
+    PAIRS,
+    SIZES,
+    assert_within_bound,
+    check_linear,
+    check_threads,
+    check_transposed,
+    operand,
+    values_of,
+)
 
 
 @pytest.fixture
@@ -91,6 +100,11 @@ def test_vectors_and_batches_follow_numpy(matmul, rng, kinds, shapes):
 def test_blocks_across_the_depth_give_the_right_result(rng, kind, axes):
     a, b = operand(rng, kind, (35, 133), axes[0]), operand(rng, kind, (133, 70), axes[1])
     assert_within_bound(a @ b, values_of(a), values_of(b))
+
+
+@pytest.mark.parametrize("pair", PAIRS, ids="-".join)
+def test_both_sides_transposed(pair):
+    check_transposed(*pair, (70, 67, 1100))
 
 
 def test_blocks_of_your_own(matmul, rng):

@@ -43,7 +43,7 @@ class Panels {
 
   void emit() {
     const int64_t slab_size = slab_words_ * product_.held_tile * word_.bytes();
-    slice_lines_ = task_.reserve_scratch(std::max(lanes_, product_.register_lines) * line_bytes_);
+    slice_lines_ = task_.reserve_scratch(across_lanes() * line_bytes_);
     slab_ = task_.reserve_scratch(slab_size);
     if (product_.group > 1) {
       slice_scales_ = task_.reserve_scratch(product_.register_lines * line_bytes_);
@@ -95,6 +95,12 @@ class Panels {
     return offset(offset(slab, panel * word_.bytes()), entry * (panel_lines_ * word_.bytes()));
   }
 
+  /// The slice keeps the order of its factor: line by line, or a vector of lines for each word.
+  int across_lanes() const { return std::max<int>(std::bit_ceil<unsigned>(product_.register_lines), lanes_); }
+  int64_t bytes_to_next_word() const { return word_.bytes() * (streamed_.is_across ? across_lanes() : 1); }
+  int64_t bytes_to_next_line() const { return streamed_.is_across ? word_.bytes() : line_bytes_; }
+  Value in_slice(Value word) const { return offset(slice_lines_, word * bytes_to_next_word()); }
+
   /// Decodes `count` lines from `first`, one after the other.
   void decode_lines(const plan::Stage& stage, Value first, Value count, const Size& start, const Size& length,
                     int lanes, Value to) const {
@@ -126,14 +132,14 @@ class Panels {
   }
 
   /// One word of depth for each line of the vector, from as many rows of a factor that lies across.
-  Value word_across(const Slice& slice, Value word, const Vector& vector) const {
+  Value word_across(const plan::Factor& factor, const Slice& slice, Value word, const Vector& vector) const {
     const Value last = task_.size(slice.length) - 1;
     Value words;
     for (int member = 0; member < product_.group; ++member) {
       const Value depth = word * product_.group + member;
-      task_.bind(held_.depth().variable,
+      task_.bind(factor.depth().variable,
                  task_.size(slice.first) + (product_.group == 1 ? depth : min(depth, last)));
-      const Value elements = factor_at(Body(task_, held_.stage), held_.stage, vector);
+      const Value elements = factor_at(Body(task_, factor.stage), factor.stage, vector);
       if (product_.group == 1) return elements;
       const Value bits = elements.as(formats::unsigned_like(elements.dtype())).convert(u32);
       const Value placed = select(depth <= last, bits << (32 / product_.group * member), 0);
@@ -143,20 +149,20 @@ class Panels {
   }
 
   void decode_held(const Slice& slice) const {
-    if (product_.held_is_across) {
+    if (held_.is_across) {
       builder_.loop(builder_.index(0), words(slice), 1, [&](Value word) {
         for_each_vector(task_, held_.lines().variable.id(), product_.held_begin, product_.held_length,
                         {.main = panel_lines_, .tail = lanes_}, [&](const Vector& vector) {
                           const Value line = task_.size(vector.first - product_.held_begin);
                           builder_.store(in_slab(slab_, slab_words_, line, slice.word + word),
-                                         word_across(slice, word, vector));
+                                         word_across(held_, slice, word, vector));
                         });
       });
     }
     builder_.loop(builder_.index(0), held_lines(), lanes_, [&](Value line) {
       const Value first = task_.size(product_.held_begin) + line;
       const Value count = min(held_lines() - line, lanes_);
-      if (!product_.held_is_across) {
+      if (!held_.is_across) {
         decode_lines(held_.stage, first, count, slice.first, slice.length, decode_lanes(held_), slice_lines_);
         transpose_into(slab_, slab_words_, line, slice.word, words(slice));
       }
@@ -194,12 +200,17 @@ class Panels {
   /// Whether the last bit of every product is normal, and so every sum, for the lines just decoded.
   Value stays_normal(const Slice& slice, Value lines) const {
     const tile::Variable least = no_exponent();
-    builder_.loop(builder_.index(0), lines, 1, [&](Value line) {
-      note_exponents(least, words(slice) / lanes_, [&](Value vector) {
-        return builder_.load({i32, lanes_},
-                             offset(slice_lines_, line * line_bytes_ + vector * (lanes_ * word_.bytes())));
+    if (streamed_.is_across) {
+      note_exponents(least, words(slice),
+                     [&](Value word) { return builder_.load({i32, lanes_}, in_slice(word)); });
+    } else {
+      builder_.loop(builder_.index(0), lines, 1, [&](Value line) {
+        note_exponents(least, words(slice) / lanes_, [&](Value vector) {
+          return builder_.load({i32, lanes_},
+                               offset(slice_lines_, line * line_bytes_ + vector * (lanes_ * word_.bytes())));
+        });
       });
-    });
+    }
     Value held = least_held_.get();
     for (int half = lanes_; half > 0; half /= 2) held = min(held.slice(0, half), held.slice(half, half));
     const Value streamed = least.get();
@@ -220,13 +231,14 @@ class Panels {
   /// Adds the products of `count` words to a sum for each streamed line.
   void add_words(std::vector<ProductSum>& sums, Value panel, Value word, int64_t count) const {
     const Value held = offset(panel, word * (panel_lines_ * word_.bytes()));
-    const Value streamed = offset(slice_lines_, word * word_.bytes());
+    const Value streamed = in_slice(word);
     for (int64_t i = 0; i < count; ++i) {
       const Value vector =
           builder_.load({word_, panel_lines_}, offset(held, i * panel_lines_ * word_.bytes()));
       for (int line = 0; line < product_.register_lines; ++line) {
-        sums[line].add(builder_.load({word_}, offset(streamed, line * line_bytes_ + i * word_.bytes())),
-                       vector);
+        sums[line].add(
+            builder_.load({word_}, offset(streamed, line * bytes_to_next_line() + i * bytes_to_next_word())),
+            vector);
       }
       builder_.effect(tile::Op::Barrier, {});
     }
@@ -248,8 +260,7 @@ class Panels {
       const Value held =
           widened(builder_.load({u32, panel_lines_}, offset(panel, word * (panel_lines_ * word_.bytes()))));
       for (int line = 0; line < product_.register_lines; ++line) {
-        const Value own =
-            builder_.load({u32}, offset(slice_lines_, word * word_.bytes() + line * line_bytes_));
+        const Value own = builder_.load({u32}, offset(in_slice(word), line * bytes_to_next_line()));
         totals[line].set(add_scaled(task_, totals[line].get(), widened(own), held));
       }
     });
@@ -314,17 +325,32 @@ class Panels {
     });
   }
 
+  void decode_streamed(const Slice& slice, Value first, Value count) const {
+    if (!streamed_.is_across) {
+      decode_lines(streamed_.stage, first, count, slice.first, slice.length, decode_lanes(streamed_),
+                   slice_lines_);
+      prefetch_lines(first + product_.register_lines, slice);
+      return;
+    }
+    // As a multiple, so that packed elements are seen to start a byte.
+    const Size start = product_.register_lines * task_.name(first / product_.register_lines);
+    const Vector lines{streamed_.lines().variable.id(), start, across_lanes(), count};
+    builder_.loop(builder_.index(0), words(slice), 1, [&](Value word) {
+      builder_.store(in_slice(word), word_across(streamed_, slice, word, lines));
+      prefetch_loads(task_, {lines.axis, lines.first + 2 * product_.register_lines, lines.lanes},
+                     streamed_.stage);
+    });
+  }
+
   /// One slice of a few streamed lines, by every panel.
   void multiply(const Slice& slice, Value line) const {
     const Value first = task_.size(tiling().begin) + line;
     const Value count = min(task_.size(tiling().length) - line, product_.register_lines);
-    decode_lines(streamed_.stage, first, count, slice.first, slice.length, decode_lanes(streamed_),
-                 slice_lines_);
+    decode_streamed(slice, first, count);
     if (streamed_.scales)
       decode_lines(*streamed_.scales, first, count, first_step(slice), steps(slice), lanes_, slice_scales_);
 
     const Value is_safe = may_flush() ? stays_normal(slice, count) : Value{};
-    prefetch_lines(first + product_.register_lines, slice);
 
     const tile::Type type{total_, panel_lines_};
     builder_.loop(builder_.index(0), (held_lines() + panel_lines_ - 1) / panel_lines_, 1, [&](Value number) {
