@@ -337,11 +337,14 @@ def test_panels_of_a_row_major_right_side(rng, kinds, depth):
 @pytest.mark.parametrize("side", [0, 1])
 @pytest.mark.parametrize("place", [(0, 0), (29, 1100)], ids=str)
 @pytest.mark.parametrize("factors", [(2.0**-133, 2.0**120), (2.0**-70, 2.0**-60)], ids=["operand", "result"])
-def test_a_subnormal_counts_in_a_product_of_bf16(side, place, factors):
+@pytest.mark.parametrize("order", "CF")
+def test_a_subnormal_counts_in_a_product_of_bf16(side, place, factors, order):
     operands = np.zeros((2, 30, 1101), ml_dtypes.bfloat16)
     operands[side][place], operands[1 - side] = factors
     with compiling_for(schedule="znver5"):
-        found = ny.compile("import nybble as ny\ndef f(x, w): return ny.linear(x, w)").f(*operands)
+        found = ny.compile("import nybble as ny\ndef f(x, w): return ny.linear(x, w)").f(
+            *(x.copy(order) for x in operands)
+        )
     x, w = operands.astype(np.float64)
     assert_array_equal(found.astype(np.float64), x @ w.T)
 
@@ -394,3 +397,20 @@ def test_a_transposed_copy_in_an_epilogue_that_has_no_loops(rng):
     x = rng.integers(-99, 99, (9000, 8, 3), np.int8).transpose(1, 0, 2)[::2, :, :1]
     assert "_turned" in scaled_dots_beside_their_input.explain(x, stage="plan")
     assert_array_equal(scaled_dots_beside_their_input(x)[0], scaled_dots_beside_their_input.interpret(x)[0])
+
+
+@pytest.mark.parametrize("cpu", [None, "x86-64-v3"])
+@pytest.mark.parametrize("dtype", [np.int8, np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("entries", [16, 256, 1000])
+def test_tables_of_each_width(rng, cpu, dtype, entries):
+    table = guarded(rng.integers(-128, 128, entries).astype(dtype))
+    codes = rng.integers(-entries, entries, 301, np.int32)
+    with compiling_for(schedule=cpu):
+        assert_array_equal(
+            ny.compile("def f(table, codes): return table[codes]").f(table, codes), table[codes]
+        )
+
+
+def test_asking_for_gathered_rows_reads_no_index_past_the_last(rng):
+    table, rows = rng.standard_normal((50, 100), np.float32), guarded(rng.integers(-50, 50, 333))
+    assert_array_equal(ny.take(table, rows, axis=0), table[rows])

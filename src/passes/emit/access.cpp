@@ -85,9 +85,12 @@ Value load_and_shuffle(Frame& frame, plan::BufferId buffer, const Size& start, c
     pieces.push_back(frame.builder.load({dtype, static_cast<int>(piece)},
                                         frame.address(buffer, start + lowest + piece_start(number))));
   }
+  // The last two share their overlap equally, which tends to leave each half of a register one source.
+  const int64_t last = std::ssize(pieces) - 1;
+  const int64_t shared_until = (piece_start(last) + last * piece) / 2;
   Pattern picks;
   for (int64_t distance : pattern) {
-    const int64_t number = (distance - lowest) / piece;
+    const int64_t number = distance - lowest >= shared_until ? last : (distance - lowest) / piece;
     picks.push_back(number * piece + distance - lowest - piece_start(number));
   }
   const Value picked = frame.builder.shuffle(pieces, picks);
@@ -131,7 +134,7 @@ Value load_spread(Frame& frame, plan::BufferId buffer, const Size& start, const 
 /// Where the data chooses an element for each lane, along one axis.
 Value load_chosen(Frame& frame, const Vector& vector, plan::BufferId buffer, const Size& position) {
   const DType dtype = frame.plan[buffer].dtype;
-  if (frame.target.is_gpu() || frame.target.vector_bytes < 32 || dtype.bytes() < 4) return {};
+  if (frame.target.is_gpu() || frame.target.vector_bytes < 32 || dtype.is_bool()) return {};
   for (const auto& [variable, chosen] : vector.positions) {
     const std::optional<Size> step = position.coefficient_of(variable);
     const Size rest = position.substitute({{variable, 0}});

@@ -76,6 +76,19 @@ Value Body::position(const Expr& expr, Vector& vector) const {
 }
 
 Value Body::field(const Expr& expr, const Vector& vector) const {
+  if (expr.operands.size() > 1 && vector.lanes > 1 && !frame_->target.is_gpu()) {
+    // Interleaving the two bytes joins the shuffles that brought them.
+    std::vector<int64_t> picks;
+    for (int lane = 0; lane < vector.lanes; ++lane) picks.insert(picks.end(), {lane, vector.lanes + lane});
+    const Value pairs = frame_->builder
+                            .shuffle({{(*this)[expr.operands[0]].spread(vector.lanes),
+                                       (*this)[expr.operands[1]].spread(vector.lanes)}},
+                                     picks)
+                            .as(u16);
+    return ((pairs >> index_value(*frame_, vector, expr.size, u16)) & formats::low_mask(expr.dtype.bits()))
+        .convert(u8)
+        .as(expr.dtype);
+  }
   // Shifts by a count that differs between lanes exist for 32-bit lanes, which decoding wants anyway.
   const Value shift = index_value(*frame_, vector, expr.size, u32);
   const DType lanes = shift.lanes() == 1 && expr.operands.size() == 1 ? u8 : u32;

@@ -115,8 +115,9 @@ Value look_up(const Target& target, const Table& table, Value index) {
 
 bool fits_registers(const Target& target, DType dtype, int64_t entries) {
   const int lanes = target.lanes_of(4);
-  return dtype.bytes() == 4 && lanes >= 8 && std::has_single_bit(static_cast<uint64_t>(entries)) &&
-         entries >= lanes && entries <= (lanes == 8 ? 32 : 256);
+  return dtype.bytes() <= 4 && !dtype.is_bool() && lanes >= 8 &&
+         std::has_single_bit(static_cast<uint64_t>(entries)) && entries >= lanes &&
+         entries <= (lanes == 8 ? 32 : 256);
 }
 
 Value look_up_in_memory(const Target& target, tile::Type table, Value address, Value index) {
@@ -124,12 +125,14 @@ Value look_up_in_memory(const Target& target, tile::Type table, Value address, V
   const int half = table.lanes / 2;
   if (table.lanes > (target.vector_bytes == 64 ? 32 : 8)) {
     const Value low = look_up_in_memory(target, {table.dtype, half}, address, index);
-    const Value high =
-        look_up_in_memory(target, {table.dtype, half}, offset(address, int64_t{4} * half), index);
+    const Value high = look_up_in_memory(target, {table.dtype, half},
+                                         offset(address, int64_t{table.dtype.bytes()} * half), index);
     return select(equal(index & half, 0), low, high);
   }
-  const Value words = index.builder->load({u32, table.lanes}, address);
+  const DType bits = unsigned_like(table.dtype);
+  const Value words = index.builder->load({bits, table.lanes}, address).convert(u32);
   return index.builder->add({.op = tile::Op::Lookup, .type = index.type(), .operands = {index.id, words.id}})
+      .convert(bits)
       .as(table.dtype);
 }
 
