@@ -46,6 +46,7 @@ class Printer {
       for (const Stage& stage : kernel.stages) print_body(stage);
       return;
     }
+    if (count_of(kernel.rows) == 0) return;
     line(kernel.rows.empty() ? "kernel"
                              : fmt::format("kernel, parallel over {}, in tiles of {}", axes_text(kernel.rows),
                                            kernel.tiling->tile.to_string()));

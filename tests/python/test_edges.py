@@ -414,3 +414,8 @@ def test_tables_of_each_width(rng, cpu, dtype, entries):
 def test_asking_for_gathered_rows_reads_no_index_past_the_last(rng):
     table, rows = rng.standard_normal((50, 100), np.float32), guarded(rng.integers(-50, 50, 333))
     assert_array_equal(ny.take(table, rows, axis=0), table[rows])
+
+
+def test_a_trillion_empty_rows_are_not_visited():
+    x = np.empty((10**6, 10**6, 0), np.uint8)
+    assert ny.compile("def f(x): return x + x[:1]").f(x).shape == x.shape

@@ -66,7 +66,11 @@ Value Task::streams(plan::BufferId buffer) {
 Size Task::items() const {
   if (kernel.rows.empty()) return 1;
   const std::span rows(kernel.rows);
-  return count_of(rows.first(rows.size() - 1)) * ceil_div(rows.back().extent, kernel.tiling.value().tile);
+  const plan::Tiling& tiling = kernel.tiling.value();
+  const Size tiles = count_of(rows.first(rows.size() - 1)) * ceil_div(rows.back().extent, tiling.tile);
+  // Empty rows need no visit, however many they are, unless they have sums.
+  const auto sweeps = [](const plan::Stage& stage) { return stage.swept.has_value(); };
+  return kernel.product || std::ranges::any_of(kernel.stages, sweeps) ? tiles : tiles * min(tiling.work, 1);
 }
 
 void Task::enter_item(Value item) {
