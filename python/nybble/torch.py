@@ -10,6 +10,8 @@ from torch import nn
 from ._kernel import compile, library_kernel
 from ._native import CallError, Error, Quantized, Tensor, checkpoint
 from ._native import to_torch as _to_torch
+from ._torch_attachments import copy_attachments, keep_handles_working, require_replaceable
+from ._torch_decoded import DecodedWeight
 from ._tracing import codes_dtype
 
 __all__ = ["Linear", "differentiable", "fake_quantize", "quantize_model"]
@@ -197,9 +199,12 @@ class Linear(nn.Module):
 
     @classmethod
     def from_linear(cls, linear: nn.Linear, format: Any = "mxfp4", **options: Any) -> "Linear":
-        """Quantises a layer, and shares its bias. The keywords are those of `ny.quantize`."""
+        """Quantises a layer, and shares its bias and its hooks. The keywords are those of `ny.quantize`."""
+        require_replaceable(linear)
         weights = _quantize(linear.weight.detach(), format, **options)
-        return cls.from_quantized(weights, linear.bias, linear.weight.dtype).train(linear.training)
+        layer = cls.from_quantized(weights, linear.bias, linear.weight.dtype).train(linear.training)
+        copy_attachments(linear, layer)
+        return layer
 
     def _hold(self, weights: Quantized, bias: Any, device: Any, dtype: torch.dtype | None) -> None:
         if (
@@ -220,19 +225,21 @@ class Linear(nn.Module):
             self.register_buffer(name, None if part is None else _buffer(part, device))
         self.register_parameter("bias", bias if isinstance(bias, nn.Parameter | None) else nn.Parameter(bias))
 
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        if x.shape[-1] != self.in_features:
-            raise CallError(f"the input has {x.shape[-1]} features, and the layer takes {self.in_features}")
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        if input.shape[-1] != self.in_features:
+            raise CallError(
+                f"the input has {input.shape[-1]} features, and the layer takes {self.in_features}"
+            )
         # Reading a buffer as an attribute takes a good part of the time of a small product.
         buffers, bias = self._buffers, self._parameters["bias"]
         parts = buffers["qdata"], buffers["scale"], buffers["per_tensor_scale"]
         is_tracked = torch.is_grad_enabled() and (
-            x.requires_grad or (bias is not None and bias.requires_grad)
+            input.requires_grad or (bias is not None and bias.requires_grad)
         )
         result: torch.Tensor = (
-            _PackedProduct.apply(x, bias, self._format, self.out_features, *parts)
+            _PackedProduct.apply(input, bias, self._format, self.out_features, *parts)
             if is_tracked
-            else _forward(x, bias, *parts, self._format, self.out_features)
+            else _forward(input, bias, *parts, self._format, self.out_features)
         )
         return result
 
@@ -258,8 +265,13 @@ class Linear(nn.Module):
     @property
     def weight(self) -> torch.Tensor:
         """The weights, decoded anew, for code that reads a layer's `weight` in place of calling it."""
-        decoded: torch.Tensor = _dequantize(self._weights(), self._dtype)
-        return decoded
+        decoded: torch.Tensor
+        if torch.compiler.is_compiling():
+            decoded = _dequantize(self._weights(), self._dtype)
+            return decoded
+        with torch.inference_mode(False):  # Which would leave the tensor no count of its writes.
+            decoded = _dequantize(self._weights(), self._dtype)
+            return decoded.as_subclass(DecodedWeight)
 
     def extra_repr(self) -> str:
         return f"{self.in_features}, {self.out_features}, bias={self.bias is not None}, format={self.format}"
@@ -334,7 +346,9 @@ def quantize_model(
     The patterns match a layer's name as in `ny.checkpoint.convert`. Other keywords go to `ny.quantize`.
     """
     if type(model) is nn.Linear:
-        return Linear.from_linear(cast(nn.Linear, model), format, **options)
+        alone = Linear.from_linear(cast(nn.Linear, model), format, **options)
+        keep_handles_working(model, alone)
+        return alone
     included, excluded = ([each] if isinstance(each, str) else list(each) for each in (include, exclude))
     # A subclass may compute something else, or have its weight read by its parent.
     chosen = {
@@ -345,8 +359,15 @@ def quantize_model(
     if not chosen:
         raise Error("the model has no nn.Linear layer that the patterns choose")
     # All are made first, so that a failure leaves the model as it was.
-    packed = {layer: Linear.from_linear(layer, format, **options) for layer in dict.fromkeys(chosen.values())}
+    packed: dict[nn.Linear, Linear] = {}
     for name, layer in chosen.items():
+        try:
+            if layer not in packed:
+                packed[layer] = Linear.from_linear(layer, format, **options)
+        except Error as error:
+            raise type(error)(f"the layer '{name}' cannot be packed: {error}") from None
+    for name, layer in chosen.items():
+        keep_handles_working(layer, packed[layer])
         model.set_submodule(name, packed[layer])
     return model
 
