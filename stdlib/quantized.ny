@@ -198,6 +198,18 @@ def _quantized_property_ndim(q):
     return q.extent.ndim - 1
 
 
+def _quantized_property_nbytes(q):
+    total = q.qdata.size * q.qdata.dtype.itemsize + q.scale.size * q.scale.dtype.itemsize
+    return total if q.per_tensor_scale is None else total + ny.f32.itemsize
+
+
+def _quantized_property_dequantize(q):
+    def values(dtype=ny.f32):
+        return ny.dequantize(q, dtype)
+
+    return values
+
+
 def _quantized_property_is_repacked(q):
     return isinstance(q.layout, str)
 

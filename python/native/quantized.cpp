@@ -76,6 +76,20 @@ void bind_quantized(nb::module_& module) {
       .def_prop_ro(
           "T", [](nb::handle self) { return call_hook("quantized_transpose", self); },
           "A view of a matrix's transpose.")
+      .def_prop_ro(
+          "nbytes",
+          [](Self self) {
+            const auto bytes = [](const Tensor* part) {
+              return part ? part->element_count() * part->dtype().bytes() : 0;
+            };
+            const Quantized& q = self.quantized;
+            return bytes(&q.qdata()) + bytes(&q.scale()) + bytes(q.per_tensor_scale());
+          },
+          "The size of the elements and all the scales.")
+      .def(
+          "dequantize",
+          [](nb::handle self, nb::handle dtype) { return call_hook("quantized_values", self, dtype); },
+          "dtype"_a = f32, "The values, as `ny.dequantize` gives them.")
       .def("__len__", [](Self self) { return self.quantized.shape().front(); })
       .def("__getitem__", hook("quantized_item"))
       .def("__array__",  // NumPy would wrap it in an array of objects.

@@ -31,6 +31,7 @@ from ._quantized import (
     quantized_rmatmul,
     quantized_transpose,
     quantized_type,
+    quantized_values,
 )
 from ._records import is_record_class, make_record, record_class, record_type
 from ._tracing import TracedQuantized, TracedTensor
@@ -46,6 +47,7 @@ __all__ = [
     "quantized_rmatmul",
     "quantized_transpose",
     "quantized_type",
+    "quantized_values",
     "record_class",
     "record_type",
 ]
@@ -276,8 +278,11 @@ def _jax_tracing() -> Any:
 
 
 def call_on_tracers(kernel: object, arguments: tuple[object, ...], keywords: dict[str, object]) -> object:
-    """For a call that has failed. NotImplemented unless that was because JAX is tracing it."""
-    return _jax_tracing().call(kernel, arguments, keywords) if "jax" in sys.modules else NotImplemented
+    """For a call that has failed. NotImplemented unless JAX is tracing it, or has narrowed its integers."""
+    if "jax" not in sys.modules:
+        return NotImplemented
+    result = _jax_tracing().call_widened(kernel, arguments, keywords)
+    return _jax_tracing().call(kernel, arguments, keywords) if result is NotImplemented else result
 
 
 def _from_jax(jax: Any, array: Any, role: Role) -> Tensor:
@@ -305,6 +310,10 @@ def to_jax(tensor: Tensor) -> Any:
         return jax.dlpack.from_dlpack(tensor)
     # It imports none of these by DLPack.
     return jax.device_put(tensor.numpy(), _jax_cpu()) if tensor.device == "cpu" else tensor
+
+
+def narrowed_for_jax(integers: Tensor) -> Any:
+    return _jax_tracing().narrowed(integers)
 
 
 def default_jax_cpu() -> Any:

@@ -1,16 +1,31 @@
 """Kernels inside jax.jit, as pure callbacks. Importing this also makes `Quantized` a pytree."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
 
 from . import _hooks
-from ._native import CallError, DType, Quantized, Tensor
-from ._tracing import Abstract, Call, TracedQuantized, TracedTensor, codes_dtype, flatten, unflatten
+from ._kernel import compile
+from ._native import CallError, CompileError, DType, Quantized, Tensor, parse_dtype
+from ._tracing import Abstract, Call, TracedQuantized, TracedTensor, caller, codes_dtype, flatten, unflatten
 
 _ARRAYS_OF_QUANTIZED = 4
 _array_type: Any = jax.ShapeDtypeStruct
+_WIDER = {"int32": parse_dtype("i64"), "uint32": parse_dtype("u64")}
+_NARROWING = compile(
+    """
+import nybble as ny
+
+
+def narrowed(x):
+    narrow = ny.cast(x, ny.i32 if x.dtype == ny.i64 else ny.u32)
+    return narrow, ny.all(narrow == x)
+""",
+    "<nybble>",
+)
 
 
 def _is_tracer(value: object) -> bool:
@@ -50,6 +65,23 @@ def _carried(result: object, carrier: np.dtype[Any], as_codes: bool) -> np.ndarr
     return array.astype(carrier, copy=False)
 
 
+def _without_gradient(function: Callable[..., Any], name: str) -> Callable[..., Any]:
+    """It raises only if a gradient reaches its results, so `jax.lax.stop_gradient` may come after it."""
+
+    def forward(*arguments: Any) -> tuple[Any, list[None]]:
+        values = [jax.lax.stop_gradient(each.value) for each in arguments]
+        return function(*values), [None] * len(arguments)
+
+    def backward(nothing: list[None], gradients: list[Any]) -> tuple[None, ...]:
+        if all(isinstance(each, jax.custom_derivatives.SymbolicZero) for each in gradients):
+            return tuple(nothing)
+        raise CallError(f"{name}(): a kernel has no gradient; use jax.lax.stop_gradient or jax.custom_vjp")
+
+    guarded = jax.custom_vjp(lambda *arguments: function(*arguments))
+    guarded.defvjp(forward, backward, symbolic_zeros=True)
+    return guarded
+
+
 def call(kernel: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """NotImplemented if no argument is traced."""
     tracers: list[Any] = []
@@ -79,12 +111,54 @@ def call(kernel: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> A
         return [_carried(each, *carrier) for each, carrier in zip(found, carriers, strict=True)]
 
     types = [_array_type(each.shape, dtype) for each, (dtype, _) in zip(results, carriers, strict=True)]
-    arrays = jax.pure_callback(run, types, *tracers, vmap_method="sequential")
+    callback = functools.partial(jax.pure_callback, run, types, vmap_method="sequential")
+    # An integer may be a float's code, yet JAX takes its gradient for zero. A bare callback always raises.
+    has_floats = any(each.dtype.kind in ("float", "complex") for each in results)
+    can_carry_refusal = has_floats and not any(as_codes for _, as_codes in carriers)
+    arrays = (_without_gradient(callback, kernel.__name__) if can_carry_refusal else callback)(*tracers)
     held = [
         TracedTensor(array, result.dtype) if as_codes else array
         for array, result, (_, as_codes) in zip(arrays, results, carriers, strict=True)
     ]
     return unflatten(traced.result_tree, iter(held), traced.result_constants)
+
+
+def narrowed(integers: Tensor) -> Any:
+    """Without x64, as JAX's own results are. They stay as they are if a value would change."""
+    narrow, fits = _NARROWING.narrowed(integers)
+    return narrow if fits else integers
+
+
+def call_widened(kernel: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    """Without x64 JAX has no 64-bit integers, so its 32-bit ones serve where those are declared.
+
+    NotImplemented if no argument is such.
+    """
+    names, values = [*kernel.parameters[: len(arguments)], *keywords], (*arguments, *keywords.values())
+    narrow = {
+        name: _WIDER[value.dtype.name]
+        for name, value in zip(names, values, strict=False)
+        if isinstance(value, jax.Array) and value.dtype.name in _WIDER
+    }
+    if not narrow or len(names) != len(values) or _hooks.jax_holds(_WIDER["int32"]):
+        return NotImplemented
+    declared = dict(zip(kernel.parameters, map(_dtype_of, kernel.signature.parameters), strict=False))
+    casts = {name: dtype for name, dtype in narrow.items() if declared.get(name) == dtype}
+    if not casts or not declared.keys() >= keywords.keys():
+        return NotImplemented
+    passed = [
+        f"{name}=" * (i >= len(arguments))
+        + (f"ny.{casts[name]}(arguments[{i}])" if name in casts else f"arguments[{i}]")
+        for i, name in enumerate(names)
+    ]
+    try:
+        return caller(", ".join(passed))(kernel, values, ())
+    except CompileError as error:  # The kernel itself has been checked, so the fault is in the arguments.
+        raise CallError(f"{kernel.__name__}(): {error}") from None
+
+
+def _dtype_of(declared: Any) -> DType | None:
+    return getattr(getattr(declared, "element", declared), "dtype", None)
 
 
 def _is_concrete(value: object) -> bool:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
+import numpy as np
+
 from ._dtypes import _Annotation
 from ._kernel import library_kernel
 from ._native import CallError, CompileError, Quantized
@@ -36,6 +38,10 @@ def quantized_repr(q: Quantized) -> str:
     return f"<nybble {QuantizedType(q.format, q.shape)}{layout}>"
 
 
+def quantized_values(q: Quantized, dtype: object) -> Any:
+    return library_kernel("dequantize")(q, dtype)
+
+
 def quantized_matmul(q: Quantized, other: object) -> Any:
     return library_kernel("matmul")(q, other)
 
@@ -55,6 +61,8 @@ def quantized_item(q: Quantized, index: Any) -> Any:
         return library_kernel("_quantized_rows")(q, index.start, index.stop, index.step)
     if isinstance(index, tuple):
         raise CallError(f"only the first axis of {q!r} can be indexed; for others, use ny.dequantize first")
+    if isinstance(index, list):  # A kernel would take it for a tuple.
+        index = np.array(index, None if index else np.int64)
     if isinstance(index, int) and not -q.shape[0] <= index < q.shape[0]:
         raise IndexError(f"index {index} is out of range for {q!r}")
     return library_kernel("_quantized_item")(q, index)

@@ -35,6 +35,9 @@ class TracedQuantized:
     def T(self) -> Any:
         return _kernel.library_kernel("_quantized_property_T")(self)
 
+    def dequantize(self, dtype: object = "f32") -> Any:
+        return _kernel.library_kernel("dequantize")(self, dtype)
+
     def __len__(self) -> int:
         return len(self.extent)
 
@@ -145,7 +148,7 @@ class Call:
             if not keyword.isidentifier():
                 raise CallError(f"{self.kernel.__name__}(): the keyword {keyword!r} is not a name")
             passed.append(f"{keyword}={_spelled(values[i], f'values[{i}]', with_integers)}")
-        return _native.outline(_caller(", ".join(passed)), self.kernel, arguments, values)
+        return _native.outline(caller(", ".join(passed)), self.kernel, arguments, values)
 
     def results(self, leaves: Sequence[Any], least: Any = min, greatest: Any = max) -> list[Abstract]:
         """The types of the results, for leaves that are numbers or `Abstract`. It also finds their tree."""
@@ -195,6 +198,7 @@ def _spelled(value: Any, path: str, with_integers: bool) -> str:
 
 
 @functools.lru_cache(maxsize=256)
-def _caller(passed: str) -> Any:
+def caller(passed: str) -> Any:
     """A kernel that calls another. Its parameters are bare, so sizes read as `arguments[0].shape[1]`."""
-    return _kernel.compile(f"def call(f, arguments, values):\n    return f({passed})", "<trace>").call
+    source = f"import nybble as ny\ndef call(f, arguments, values):\n    return f({passed})"
+    return _kernel.compile(source, "<trace>").call

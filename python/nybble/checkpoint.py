@@ -1,7 +1,7 @@
 """Whole checkpoints, in any layout: load, save, inspect, convert and compare.
 
-A path is a folder, an index, or a .safetensors or .gguf file. `progress` is called with the bytes done and
-the bytes in all. Each report prints as the command line's does, and has `.json()`.
+A path is a folder, an index, or a .safetensors, .gguf or .npy file. `progress` is called with the bytes done
+and the bytes in all. Each report prints as the command line's does, and has `.json()`.
 """
 
 import concurrent.futures

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.nn.utils import prune
 from torch.testing import assert_close
 
 import nybble as ny
@@ -111,6 +112,79 @@ def test_quantize_model_keeps_sharing_and_compiles():
     assert_close(found, expected)
 
 
+def test_quantize_model_keeps_hooks_and_what_they_read():
+    model, x = nn.Sequential(nn.Linear(32, 8)), randn(2, 32, requires_grad=True)
+    layer, seen = model[0], []
+    layer.weight.data = ny.fake_quantize(layer.weight.data, "mxfp8")
+    layer.register_buffer("smooth", torch.arange(32.0))
+    layer.adapter, layer.alpha = nn.Linear(32, 8), 0.5
+    layer.register_forward_pre_hook(
+        lambda layer, arguments, _: ((), {"input": arguments[0] * layer.smooth}), with_kwargs=True
+    )
+    adapter = layer.register_forward_hook(
+        lambda layer, _, keywords, y: y + layer.alpha * layer.adapter(keywords["input"]), with_kwargs=True
+    )
+    layer.register_load_state_dict_pre_hook(lambda layer, *_: seen.append(layer))
+    expected, dense, apart = model(x), copy.deepcopy(layer), ny.torch.Linear.from_linear(layer, "mxfp8")
+    del layer
+    ny.torch.quantize_model(model, "mxfp8", exclude="adapter")
+    assert_close([model(x), apart(x)], [expected, expected])
+    model.load_state_dict(model.state_dict())
+    assert seen == [model[0]] and {"0.smooth", "0.adapter.weight"} < model.state_dict().keys()
+    adapter.remove()
+    assert_close([model(x), apart(x)], [dense.forward(x * dense.smooth), expected])
+
+    model = nn.Sequential(nn.Linear(32, 8))
+    model[0].register_full_backward_hook(lambda _, gradients, __: (gradients[0] * 0,))
+    assert not torch.autograd.grad(ny.torch.quantize_model(model, "mxfp8")(x).sum(), x)[0].any()
+
+
+@pytest.mark.parametrize(
+    ("attach", "cause"),
+    [
+        (nn.utils.spectral_norm, "a hook computes its weight"),
+        (lambda layer: prune.identity(layer, "bias"), "a hook computes its bias"),
+        (lambda layer: setattr(layer, "forward", layer.forward), "its `forward` has been replaced"),
+        (lambda layer: layer.register_buffer("scale", torch.ones(1)), "it has an attribute `scale`"),
+    ],
+)
+def test_a_layer_that_would_change_its_meaning_is_refused(attach, cause):
+    model = nn.Sequential(nn.Linear(32, 32), nn.Linear(32, 8))
+    attach(model[1])
+    with pytest.raises(ny.Error, match=f"'1' cannot be packed: {cause}"):
+        ny.torch.quantize_model(model, "mxfp4")
+    assert type(model[0]) is nn.Linear
+
+
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
+def test_a_write_to_a_packed_weight_is_never_lost(mode):
+    layer = ny.torch.Linear.from_linear(nn.Linear(32, 4))
+    values = ny.dequantize(layer.quantized)
+    writes = [
+        "layer.weight.data += 1", "layer.weight.data = values", "layer.weight[0] = 0",
+        "layer.weight.detach().T.chunk(2)[1].zero_()", "torch.add(values, 1, out=layer.weight)",
+        "nn.init.normal_(layer.weight)", "torch._foreach_mul_([layer.weight.data], 2)",
+    ]  # fmt: skip
+    with mode():
+        for write in writes:
+            with pytest.raises(ny.CallError, match="decoded copy"):
+                exec(write, globals(), {"layer": layer, "values": values})
+        assert not layer.weight.numpy().flags.writeable
+        weight = layer.weight
+        for own in weight.clone(), weight * 1, copy.deepcopy(weight), pickle.loads(pickle.dumps(weight)):
+            assert type(own) is torch.Tensor and torch.equal(own.add_(1), values + 1)
+        assert torch.equal(ny.abs(weight), values.abs())
+    trained = nn.Parameter(layer.weight)
+    trained.sum().backward()
+    torch.optim.SGD([trained], lr=1).step()
+    assert torch.equal(trained, values - 1)
+
+
+def test_a_packed_weight_can_be_read_in_a_graph():
+    layer, x = ny.torch.Linear.from_linear(nn.Linear(32, 4)), randn(2, 32)
+    assert_close(compiled(lambda x: x @ layer.weight.T)(x), x @ layer.weight.T)
+
+
 def test_fake_quantize_passes_the_gradient_straight_through():
     x, weights = randn(3, 64, requires_grad=True), randn(64)
 
@@ -209,8 +283,21 @@ def test_kernels_inside_jit_and_vmap():
     assert jax.jit(cube)(x.astype(jnp.bfloat16), 2.0).dtype == jnp.bfloat16
     for dtype in ny.float4_e2m1fn, ny.float6_e2m3fn, ny.i4, ny.float8_e5m2:
         np.testing.assert_array_equal(jax.jit(lambda x, to=dtype: f32(to(x)))(x), f32(dtype(x)))
-    with pytest.raises(ValueError, match="JVP"):
-        jax.grad(ny.sum)(x)
+
+
+def test_a_gradient_goes_around_a_kernel_and_never_through_it():
+    x, stop = jnp.asarray(randn(4, 32).numpy()), jax.lax.stop_gradient
+    for rounded in lambda x: ny.fake_quantize(x, "mxfp4"), lambda x: ny.dequantize(ny.quantize(x, "nvfp4")):
+
+        def loss(x, rounded=rounded):
+            return ((x + stop(rounded(x) - x)) ** 2).sum() / 2
+
+        for gradient in jax.grad(loss), jax.jit(jax.grad(loss)), jax.grad(jax.jit(loss)):
+            np.testing.assert_allclose(gradient(x), rounded(x), atol=1e-6)
+        with pytest.raises(ny.CallError, match=r"no gradient.*stop_gradient"):
+            jax.grad(lambda x, rounded=rounded: rounded(x).sum())(x)
+    with pytest.raises(ValueError, match="JVP"):  # Codes are integers, which would drop the gradient.
+        jax.grad(lambda x: f32(ny.float6_e2m3fn(x)).sum())(x)
 
 
 @pytest.mark.parametrize("format", ["nvfp4", "mxfp4", OWN])

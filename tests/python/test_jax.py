@@ -53,7 +53,35 @@ def test_results_of_any_layout_work_in_jax():
     assert same(x[1, 1]) == 4
 
 
-def test_64_bit_results_are_never_narrowed():
+def test_64_bit_integers_narrow_as_under_jit_unless_a_value_would_change():
+    x = jnp.array([[1.0, 5.0], [7.0, 2.0]])
+    assert ny.argmax(x) + 1 == 3 and ny.sum(x > 1) / 4 == 0.75
+    for run in lambda x: ny.i64(x), lambda x: ny.u64(x), ny.argmax, lambda x: ny.i64(x[:0]):
+        found, traced = run(x), jax.jit(run)(x)
+        assert (found.dtype, found.tolist()) == (traced.dtype, traced.tolist())
+    for dtype, edge in (ny.i64, 2**31), (ny.i64, -(2**32)), (ny.u64, 2**32):
+        wide = dtype(jnp.array([1.0, float(edge)]))
+        assert (type(wide), wide.tolist()) == (ny.Tensor, [1, edge])
+    with jax.enable_x64():
+        assert ny.argmax(x).dtype == jnp.int64
+
+
+def test_narrowed_integers_serve_where_64_bits_are_declared():
+    @ny.kernel
+    def high_half(i: ny.i64["n"], shift: ny.i32, gain: ny.u64 = 1):
+        return (i << 40 >> shift) * ny.i64(gain)
+
+    i = ny.argmax(jnp.array([[1.0, 5.0], [7.0, 2.0]]), 1)
+    for run in high_half, jax.jit(high_half):
+        assert run(i, jnp.int32(38)).tolist() == [4, 0]
+        assert run(gain=jnp.uint32(3), shift=38, i=i).tolist() == [12, 0]
+    with pytest.raises(ny.CallError, match="`i`"):
+        high_half(i[None], 38)
+    with jax.enable_x64(), pytest.raises(ny.CallError, match="declared i64"):
+        high_half(i, 38)
+
+
+def test_64_bit_floats_are_never_narrowed():
     x = jnp.array([0.1], jnp.float32)
     wide = ny.f64(x)
     assert (type(wide), wide.dtype) == (ny.Tensor, ny.f64)

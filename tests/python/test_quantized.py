@@ -85,13 +85,25 @@ def test_parts_and_results_have_the_callers_type(convert):
     assert_array_equal(ny.dequantize(q), ny.fake_quantize(X, "nvfp4"))
 
 
+@pytest.mark.parametrize(("format", "size"), [("nvfp4", 6 * (39 + 5) + 4), ("fp8_row", 6 * (77 + 4))])
+def test_the_size_and_the_values_in_and_out_of_a_kernel(format, size):
+    def described(q):
+        return q.nbytes, q.dequantize(), q.dequantize(dtype=ny.f16)
+
+    q = ny.quantize(X[:, :77], format)
+    for nbytes, values, halves in described(q), ny.kernel(described)(q):
+        assert nbytes == size
+        assert_array_equal(values, ny.dequantize(q), strict=True)
+        assert_array_equal(halves, ny.dequantize(q, ny.f16), strict=True)
+
+
 def test_transposes_and_rows():
     q = ny.quantize(X[:, :77], "nvfp4")
     values = ny.dequantize(q)
     assert (q.T.shape, q.T.axis, q.T.T.axis) == ((77, 6), -2, -1)
     assert np.shares_memory(q.T.qdata, q.qdata)
     assert_array_equal(ny.dequantize(q.T), values.T)
-    for index in (2, -1, slice(1, None, 2), np.array([[5, 0], [0, 3]])):
+    for index in (2, -1, slice(1, None, 2), np.array([[5, 0], [0, 3]]), [4, -1], [[1], [0]], []):
         assert_array_equal(ny.dequantize(q[index]), values[index])
     assert len(list(q)) == 6
     with pytest.raises(ny.CallError, match="first axis"):
