@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "nybble/dtype.h"
@@ -46,6 +47,17 @@ class NYBBLE_API OutputFile {
 /// NumPy saves the dtypes of ml_dtypes as opaque bytes; `opaque_dtype` says what those are.
 /// The tensor is read-only, and maps the file where it can.
 NYBBLE_API Tensor read_npy(const std::filesystem::path& path, std::optional<DType> opaque_dtype = {});
+
+/// `x.npy`, or `x.npy:DTYPE`, which reads opaque bytes or integers of that width as the dtype's codes.
+struct NYBBLE_API NpyName {
+  std::filesystem::path path;
+  std::optional<DType> dtype{};
+
+  /// Empty for the name of anything else.
+  static std::optional<NpyName> parse(std::string_view text);
+  Tensor read(std::optional<DType> opaque_dtype = {}) const;
+};
+
 NYBBLE_API void write_npy(OutputFile& file, const Tensor& tensor);
 
 /// In the order of their data. The tensors are read-only, and map the file where they can.

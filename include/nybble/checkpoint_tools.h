@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "nybble/checkpoint.h"
 #include "nybble/export.h"
 #include "nybble/value.h"
 
@@ -39,6 +40,18 @@ NYBBLE_API void save(std::span<const NamedValue> values, const std::filesystem::
 
 /// The text that names a dtype or a `block_format` in options and reports.
 NYBBLE_API std::string format_spelling(const Value& format);
+
+// Kernels' results, as `nybble run` writes them. The name of one that stands alone is empty.
+
+/// A tensor itself, or a `Quantized`'s parts as NAME.qdata, NAME.scale and any NAME.per_tensor_scale.
+NYBBLE_API std::vector<NamedTensor> tensors_of(const NamedValue& result);
+/// A safetensors file of those tensors, whose metadata has each `Quantized`'s format, shape and axis.
+NYBBLE_API void write_results(OutputFile& file, std::span<const NamedValue> results);
+/// Each `Quantized` that such a file holds.
+NYBBLE_API std::vector<NamedValue> read_quantized_results(const std::filesystem::path& path);
+/// The parts with that name, for a file that has no such metadata. Empty if it has none.
+NYBBLE_API std::optional<Value> join_parts(std::span<const NamedTensor> tensors, const std::string& name,
+                                           const Value& format);
 
 // Inspecting
 

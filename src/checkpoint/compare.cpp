@@ -87,6 +87,9 @@ std::map<std::string, Pair, NaturalOrder> paired(const Source& a, const Source& 
       pairs[name].*side = std::move(weight);
     }
   };
+  // NumPy's files give their array no name.
+  if (a.weights.size() == 1 && b.weights.size() == 1 && (a.is_array || b.is_array))
+    return {{(a.is_array ? b : a).weights[0].name, {a.weights[0], b.weights[0]}}};
   add(a, b, &Pair::a);
   add(b, a, &Pair::b);
   return pairs;

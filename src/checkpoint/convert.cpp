@@ -8,9 +8,7 @@
 
 #include "checkpoint/destination.h"
 #include "checkpoint/json.h"
-#include "checkpoint/kernels.h"
 #include "nybble/error.h"
-#include "nybble/quantized.h"
 
 namespace nybble::checkpoint {
 namespace {
@@ -82,48 +80,15 @@ Conversion report_of(const Plan& plan, const std::vector<Deviations>& deviations
   return report;
 }
 
-Weight weight_in_memory(const NamedValue& named) {
-  if (const auto* tensor = named.value.as<Tensor>()) {
-    const Tensor stored = as_stored(*tensor);
-    return {.name = named.name,
-            .shape = shape_of(stored),
-            .elements = {stored},
-            .bytes = std::ssize(stored.bytes())};
-  }
-  const auto* tuple = named.value.as<Tuple>();
-  if (!tuple || !Quantized::is(*tuple))
-    throw Error(
-        fmt::format("{} is {}, not a tensor or a Quantized", quote(named.name), named.value.description()));
-  const Quantized given(named.value);
-  if (given.is_repacked() || given.axis() < -2)
-    throw Error(fmt::format("{} is repacked, or its blocks run along neither of its last two axes",
-                            quote(named.name)));
-  const Quantized q = given.axis() == -1 ? given : given.transposed();
-  const auto as_matrix = [](const Tensor& tensor) {
-    Shape lines = shape_of(tensor);
-    const int64_t length = std::exchange(lines.back(), 1);
-    const int64_t count = Tensor(u8, nullptr, lines).element_count();
-    return Part{viewed(tensor.contiguous(), tensor.dtype(), {count, length})};
-  };
-  Weight weight{.name = named.name,
-                .shape = {q.shape().begin(), q.shape().end()},
-                .elements = as_matrix(q.qdata()),
-                .is_transposed = given.axis() == -2,
-                .format = &Format::of(q.format()),
-                .scales = as_matrix(q.scale())};
-  weight.bytes = std::ssize(weight.elements.tensor.bytes()) + std::ssize(weight.scales->tensor.bytes());
-  if (const Tensor* scale = q.per_tensor_scale())
-    weight.tensor_scales = {static_cast<float>(number_at(scale->contiguous()))};
-  return weight;
-}
-
 }  // namespace
 
 std::vector<NamedValue> load(const fs::path& path) {
   const Source source = Source::open(path);
-  source.require_readable();
   std::vector<NamedValue> values;
-  for (const Weight& weight : source.weights) values.push_back({weight.name, weight.whole()});
+  for (const Weight& weight : source.weights) {
+    if (weight.as_written.is_none()) source.require_readable(weight);
+    values.push_back({weight.name, weight.as_written.is_none() ? weight.whole() : weight.as_written});
+  }
   return values;
 }
 
@@ -131,7 +96,7 @@ void save(std::span<const NamedValue> values, const fs::path& path, const SaveOp
   Source source{.path = path, .layout = &layout_of(Producer::Plain), .shards = {Shard{}}};
   int64_t filled = 0;
   for (const NamedValue& named : values) {
-    Weight& weight = source.weights.emplace_back(weight_in_memory(named));
+    Weight& weight = source.weights.emplace_back(Weight::of(named));
     if (filled > 0 && filled + weight.bytes > options.shard_bytes) {
       source.shards.emplace_back();
       filled = 0;

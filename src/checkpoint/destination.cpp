@@ -6,6 +6,7 @@
 #include <array>
 
 #include "checkpoint/json.h"
+#include "checkpoint/replacement.h"
 
 namespace nybble::checkpoint {
 namespace {
@@ -58,7 +59,9 @@ Destination::Destination(const Plan& plan, const fs::path& path, bool force) : p
     if (!force && !is_vacant(path_)) refuse(path, "it exists; use --force to replace it");
     if (is_within(fs::current_path(), path_))
       refuse(path, "it holds the working folder, and cannot be replaced");
-    if (path_.extension() == ".gguf") refuse(path, "GGUF is only read; name a folder or a .safetensors file");
+    if (path_.extension() == ".gguf" || path_.extension() == ".npy")
+      refuse(path, "GGUF is only read, and so is .npy; name a folder or a .safetensors file");
+    if (!is_vacant(path_)) require_replaceable(plan, path_);
     fs::create_directories(path_.parent_path());
     staging_ = hidden_beside(path_);
     fs::create_directory(staging_);
@@ -112,19 +115,14 @@ void Destination::write_index() const {
              file_text(LargeJson{{"metadata", {{"total_size", total}}}, {"weight_map", shards}}));
 }
 
-void Destination::move_into_place() const {
-  const fs::path made = plan_.is_one_file ? staging_ / plan_.shards[0].name : staging_;
-  if (!force_ && !is_vacant(path_)) refuse(path_, "it exists; use --force to replace it");
-  if (!fs::exists(path_) || (plan_.is_one_file && fs::is_regular_file(path_))) return fs::rename(made, path_);
-  // A rename cannot replace a folder, so the old one steps aside until the new one is in place.
-  const fs::path old = hidden_beside(path_);
-  fs::rename(path_, old);
-  std::error_code error;
-  if (fs::rename(made, path_, error); error) {
-    fs::rename(old, path_);
-    refuse(path_, "cannot write the checkpoint: " + error.message());
+void Destination::move_into_place(std::vector<std::string>& notes) const {
+  if (!is_vacant(path_)) {
+    if (!force_) refuse(path_, "it exists; use --force to replace it");
+    require_replaceable(plan_, path_);
+    if (!plan_.is_one_file) return replace_checkpoint(plan_, staging_, path_, notes);
   }
-  fs::remove_all(old);
+  if (plan_.is_one_file && fs::is_directory(path_)) fs::remove(path_);
+  fs::rename(plan_.is_one_file ? staging_ / plan_.shards[0].name : staging_, path_);
 }
 
 int64_t Destination::finish(std::vector<std::string>& notes) {
@@ -146,7 +144,7 @@ int64_t Destination::finish(std::vector<std::string>& notes) {
       write_index();
       for (const auto& [name, text] : configs_) write_text(staging_ / name, text);
     }
-    move_into_place();
+    move_into_place(notes);
     return bytes;
   });
 }

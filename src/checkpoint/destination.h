@@ -10,7 +10,8 @@ namespace nybble::checkpoint {
 /// Its files gather in a hidden folder beside the destination, which takes that name when it is finished.
 class Destination {
  public:
-  /// Refuses a path that exists, unless `force` is given, and one that would change the source.
+  /// Refuses a path that exists, unless it is a checkpoint and `force` is given, and one that would change
+  /// the source.
   Destination(const Plan& plan, const std::filesystem::path& path, bool force);
   Destination(const Destination&) = delete;
   Destination& operator=(const Destination&) = delete;
@@ -23,7 +24,7 @@ class Destination {
  private:
   void carry_files(const std::filesystem::path& relative, std::vector<std::string>& skipped) const;
   void write_index() const;
-  void move_into_place() const;
+  void move_into_place(std::vector<std::string>& notes) const;
 
   const Plan& plan_;
   std::filesystem::path path_;

@@ -196,6 +196,24 @@ Tensor read_npy(const std::filesystem::path& path, std::optional<DType> opaque_d
   return header.column_major ? transposed(tensor) : tensor;
 }
 
+std::optional<NpyName> NpyName::parse(std::string_view text) {
+  constexpr std::string_view extension = ".npy";
+  if (text.ends_with(extension)) return NpyName{text};
+  const size_t colon = text.rfind(':');
+  if (colon == std::string_view::npos || !text.substr(0, colon).ends_with(extension)) return {};
+  return NpyName{text.substr(0, colon), DType::parse(text.substr(colon + 1))};
+}
+
+Tensor NpyName::read(std::optional<DType> opaque_dtype) const {
+  if (!dtype) return read_npy(path, opaque_dtype);
+  const Tensor stored = read_npy(path, dtype);
+  if (stored.dtype() != dtype && !(stored.dtype().is_integer() && stored.dtype().bytes() == dtype->bytes())) {
+    refuse(path, fmt::format("it holds {}, and only integers of the same width can be read as codes of {}",
+                             stored.dtype().name(), dtype->name()));
+  }
+  return {*dtype, stored.data(), stored.shape(), stored.strides(), stored.owner(), {.read_only = true}};
+}
+
 void write_npy(OutputFile& file, const Tensor& tensor) {
   std::string header = fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}{}), }}",
                                    descriptor_of(tensor.dtype()), fmt::join(tensor.shape(), ", "),

@@ -28,8 +28,16 @@ std::vector<OwnWeight> parse_own_weights(const Shard& shard) {
         !std::all_of(shape.begin(), shape.end(), is_size))
       refuse(path, what + " has no valid shape in the metadata");
     shard.file->bit_count(shape.get<Shape>(), 64, what);
+    std::optional<int64_t> axis;
+    if (const LargeJson& given = member(entry, "axis"); !given.is_null()) {
+      if (!given.is_number_integer() || given.is_number_unsigned() || given >= 0 ||
+          given < -static_cast<int64_t>(shape.size()))
+        refuse(path, what + " has no valid axis in the metadata");
+      axis = given.get<int64_t>();
+    }
     try {
-      weights.push_back({name, &Format::parse(text_at(entry, "format")), shape.get<Shape>(), is_transposed});
+      weights.push_back(
+          {name, &Format::parse(text_at(entry, "format")), shape.get<Shape>(), is_transposed, axis});
     } catch (const Error&) {
       refuse(path, fmt::format("{} has the unknown format {}", what, quote(text_at(entry, "format"))));
     }
@@ -39,8 +47,14 @@ std::vector<OwnWeight> parse_own_weights(const Shard& shard) {
 
 std::string describe_own_weights(std::span<const OwnWeight> weights) {
   LargeJson described = LargeJson::object();
-  for (const auto& [name, format, shape, is_transposed] : weights)
-    described[name] = {{"format", format->spelling}, {"shape", shape}, {"transposed", is_transposed}};
+  for (const auto& [name, format, shape, is_transposed, axis] : weights) {
+    LargeJson& entry = described[name] = {{"format", format->spelling}, {"shape", shape}};
+    if (axis) {
+      entry["axis"] = *axis;
+    } else {
+      entry["transposed"] = is_transposed;
+    }
+  }
   return LargeJson{{"version", own_layout_version}, {"weights", described}}.dump();
 }
 

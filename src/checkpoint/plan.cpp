@@ -242,7 +242,7 @@ Plan plan_conversion(const Source& source, const std::filesystem::path& destinat
                               fmt::join(scaling_modes, ", ")));
     }
   }
-  source.require_readable();
+  for (const Weight& weight : source.weights) source.require_readable(weight);
   check_patterns(source, options, plan);
 
   Steps steps;

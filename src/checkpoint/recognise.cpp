@@ -67,6 +67,11 @@ class Matcher {
   }
 
   Candidate match(const OwnWeight& own, const Shard& shard) const {
+    if (own.axis) {
+      std::vector<std::string> parts;
+      Weight weight = weight_of_parts(own, shard, tensors_, parts);
+      return {std::move(weight), Fit::Whole, parts};
+    }
     const Encoding& encoding = layout_.encodings[0];
     const std::string name = part_name(own.name, encoding.elements);
     const auto found = tensors_.find(name);

@@ -43,7 +43,7 @@ std::string scaled(int64_t count, std::initializer_list<std::string_view> units)
 std::string size_text(int64_t bytes) { return scaled(bytes, {" B", " kB", " MB", " GB", " TB"}); }
 
 std::string error_text(const Deviation& deviation) {
-  if (deviation.worst == 0) return "none";
+  if (deviation.worst == 0) return "exact";
   return fmt::format("SNR {}, worst {:.3g}", snr_text(deviation), deviation.worst);
 }
 
@@ -138,7 +138,7 @@ std::string Conversion::text() const {
   for (const auto& [reason, names] : by_reason)
     text += fmt::format("Left {} ({}): {}\n", counted(names.size(), "tensor"), reason, kinds_text(names));
   for (const std::string& note : notes) text += note + "\n";
-  text += fmt::format("Wrote {}: {}, from {}.\nError: {}", printable(path), size_text(bytes),
+  text += fmt::format("Wrote {}: {}, from {}.\nAgainst the source: {}", printable(path), size_text(bytes),
                       size_text(source_bytes), error_text(deviation));
   if (deviation.worst > 0 && converted.size() > 1) {
     const auto lowest = std::ranges::min_element(

@@ -181,6 +181,14 @@ Tensor as_stored(const Tensor& tensor) {
   return is_stored_packed(tensor.dtype()) ? tensor.to({}).copy(true) : tensor.contiguous();
 }
 
+void write_tensors(OutputFile& file, std::span<const NamedTensor> tensors, const Metadata& metadata) {
+  std::vector<Slot> slots;
+  for (const auto& [name, tensor] : tensors)
+    slots.push_back({name, tensor.dtype(), {tensor.shape().begin(), tensor.shape().end()}});
+  const std::vector<int64_t> offsets = start_safetensors(file, slots, metadata);
+  for (size_t i = 0; i < tensors.size(); i++) file.write_at(offsets[i], as_stored(tensors[i].tensor).bytes());
+}
+
 }  // namespace nybble::checkpoint
 
 namespace nybble {
@@ -192,12 +200,7 @@ std::vector<NamedTensor> read_safetensors(const std::filesystem::path& path) {
 }
 
 void write_safetensors(OutputFile& file, std::span<const NamedTensor> tensors) {
-  std::vector<checkpoint::Slot> slots;
-  for (const auto& [name, tensor] : tensors)
-    slots.push_back({name, tensor.dtype(), {tensor.shape().begin(), tensor.shape().end()}});
-  const std::vector<int64_t> offsets = checkpoint::start_safetensors(file, slots, {});
-  for (size_t i = 0; i < tensors.size(); i++)
-    file.write_at(offsets[i], checkpoint::as_stored(tensors[i].tensor).bytes());
+  checkpoint::write_tensors(file, tensors, {});
 }
 
 }  // namespace nybble

@@ -33,6 +33,7 @@ bool safetensors_holds(DType dtype);
 /// Writes the header, and gives the offset in the file of each slot's bytes.
 std::vector<int64_t> start_safetensors(OutputFile& file, std::span<const Slot> slots,
                                        const Metadata& metadata);
+void write_tensors(OutputFile& file, std::span<const NamedTensor> tensors, const Metadata& metadata);
 /// Row-major, and packed if its elements are narrower than a byte.
 Tensor as_stored(const Tensor& tensor);
 

@@ -112,9 +112,20 @@ StoredTensors read_shards(Source& source) {
   return tensors;
 }
 
+Source open_array(const fs::path& path, const NpyName& name) {
+  return {.path = path,
+          .is_array = true,
+          .layout = &layout_of(Producer::Plain),
+          .shards = {{name.path.filename(), std::make_shared<InputFile>(name.path)}},
+          .weights = {Weight::of({"array", name.read()})}};
+}
+
 }  // namespace
 
 Source Source::open(const fs::path& path) {
+  if (std::error_code ignored; !fs::is_directory(path, ignored)) {
+    if (const std::optional<NpyName> name = NpyName::parse(path.string())) return open_array(path, *name);
+  }
   Source source{.path = path};
   std::map<std::string, std::string> index;
   if (std::error_code ignored; fs::is_directory(path, ignored)) {
@@ -165,11 +176,19 @@ int64_t Source::weight_bytes() const {
   return total;
 }
 
-void Source::require_readable() const {
-  for (const Weight& weight : weights) {
-    if (!weight.problem.empty())
-      refuse(path, fmt::format("tensor {}: {}", quote(weight.name), weight.problem));
+void Source::require_readable(const Weight& weight) const {
+  if (!weight.problem.empty()) refuse(path, fmt::format("tensor {}: {}", quote(weight.name), weight.problem));
+}
+
+std::vector<std::string> weight_files(const fs::path& folder) {
+  if (const std::string index = choose_index(folder); !index.empty()) {
+    std::set<std::string> names{index};
+    for (const auto& [tensor, shard] : read_index(folder / index)) names.insert(shard);
+    return {names.begin(), names.end()};
   }
+  std::vector<std::string> names = unindexed_shards(folder);
+  if (names != numbered_set(names[0])) refuse(folder, "it holds several .safetensors files and no index");
+  return names;
 }
 
 bool is_naturally_before(std::string_view a, std::string_view b) {

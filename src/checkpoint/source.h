@@ -32,6 +32,7 @@ struct Source {
   std::filesystem::path path;
   std::filesystem::path folder;  // Empty if one file was named.
   std::string index_name;
+  bool is_array = false;  // Whether it is a .npy file.
   Config config;
   const Layout* layout = nullptr;
   std::vector<Shard> shards;
@@ -40,9 +41,13 @@ struct Source {
   static Source open(const std::filesystem::path& path);
 
   int64_t weight_bytes() const;
-  /// Throws `FileError` for the first weight that has a problem.
-  void require_readable() const;
+  /// Throws `FileError` if the weight has a problem.
+  void require_readable(const Weight& weight) const;
 };
+
+/// The names of the index and the shards of the checkpoint in a folder. Refuses a folder that has none, or in
+/// which only a guess would join the files.
+std::vector<std::string> weight_files(const std::filesystem::path& folder);
 
 struct Stored {
   Part part;
@@ -60,10 +65,15 @@ struct OwnWeight {
   std::string name;
   const Format* format;
   Shape shape;
-  bool is_transposed;
+  bool is_transposed = false;
+  /// If set, its tensors are a `Quantized`'s parts as they are, and the shape is that value's too.
+  std::optional<int64_t> axis{};
 };
 std::vector<OwnWeight> parse_own_weights(const Shard& shard);
 std::string describe_own_weights(std::span<const OwnWeight> weights);
+/// results.cpp. For one that has an axis. The names of the tensors that it uses go into `parts`.
+Weight weight_of_parts(const OwnWeight& own, const Shard& shard, const StoredTensors& tensors,
+                       std::vector<std::string>& parts);
 /// gguf.cpp. Adds the weights of all the shards.
 bool is_gguf(const InputFile& file);
 void read_gguf(Source& source);

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "checkpoint/kernels.h"
+#include "checkpoint/safetensors.h"
 #include "nybble/error.h"
 #include "nybble/process.h"
 #include "nybble/quantized.h"
@@ -71,6 +72,41 @@ Tensor viewed(const Tensor& tensor, DType dtype, const Shape& shape, const Shape
   const Storage storage{.packed = tensor.is_packed() && dtype == tensor.dtype(), .read_only = true};
   return {dtype,  static_cast<std::byte*>(tensor.data()) + byte_offset, shape, strides, tensor.owner(),
           storage};
+}
+
+Weight Weight::of(const NamedValue& named) {
+  if (const auto* tensor = named.value.as<Tensor>()) {
+    const Tensor stored = as_stored(*tensor);
+    return {.name = named.name,
+            .shape = shape_of(stored),
+            .elements = {stored},
+            .bytes = std::ssize(stored.bytes())};
+  }
+  const auto* tuple = named.value.as<Tuple>();
+  if (!tuple || !Quantized::is(*tuple))
+    throw Error(
+        fmt::format("{} is {}, not a tensor or a Quantized", quote(named.name), named.value.description()));
+  const Quantized given(named.value);
+  if (given.is_repacked() || given.axis() < -2)
+    throw Error(fmt::format("{} is repacked, or its blocks run along neither of its last two axes",
+                            quote(named.name)));
+  const Quantized q = given.axis() == -1 ? given : given.transposed();
+  const auto as_matrix = [](const Tensor& tensor) {
+    Shape lines = shape_of(tensor);
+    const int64_t length = std::exchange(lines.back(), 1);
+    const int64_t count = Tensor(u8, nullptr, lines).element_count();
+    return Part{viewed(tensor.contiguous(), tensor.dtype(), {count, length})};
+  };
+  Weight weight{.name = named.name,
+                .shape = {q.shape().begin(), q.shape().end()},
+                .elements = as_matrix(q.qdata()),
+                .is_transposed = given.axis() == -2,
+                .format = &Format::of(q.format()),
+                .scales = as_matrix(q.scale())};
+  weight.bytes = std::ssize(weight.elements.tensor.bytes()) + std::ssize(weight.scales->tensor.bytes());
+  if (const Tensor* scale = q.per_tensor_scale())
+    weight.tensor_scales = {static_cast<float>(number_at(scale->contiguous()))};
+  return weight;
 }
 
 int64_t Weight::matrices() const {

@@ -60,6 +60,11 @@ struct Weight {
   std::string foreign_type{};      // What it is, if that is nothing that nybble decodes.
   bool has_swizzled_size = false;  // The problem is that the scales have the size of padded tiles.
 
+  Value as_written{};  // A `Quantized` that the file holds as just its parts, which is what `load` gives.
+
+  /// From a tensor or a `Quantized` in memory. Throws `Error` for anything else.
+  static Weight of(const NamedValue& named);
+
   int64_t depth() const { return shape.empty() ? 1 : shape.back(); }
   int64_t rows() const { return shape.size() < 2 ? 1 : shape[shape.size() - 2]; }
   int64_t matrices() const;

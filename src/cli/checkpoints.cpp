@@ -77,7 +77,7 @@ checkpoint::Comparison compare(Request& request) {
   std::optional<OutputFile> page;
   if (!request.html.empty()) {
     const auto extension = std::filesystem::path(request.html).extension();
-    if (extension == ".safetensors" || extension == ".gguf" || extension == ".json")
+    if (extension == ".safetensors" || extension == ".gguf" || extension == ".npy" || extension == ".json")
       throw Error("--html would overwrite a checkpoint's file; name a .html file");
     page.emplace(request.html);
   }
@@ -98,7 +98,7 @@ void add_checkpoint_commands(CLI::App& app, int& status) {
   const auto request = std::make_shared<Request>();
   const auto add = [&](const char* name, const char* description, const char* first) -> CLI::App& {
     CLI::App& command = *app.add_subcommand(name, description);
-    command.add_option(first, request->first, "A folder, an index, or a .safetensors or .gguf file")
+    command.add_option(first, request->first, "A folder, an index, or a .safetensors, .gguf or .npy file")
         ->required();
     command.add_flag("--json", request->as_json, "Print the report as JSON");
     return command;
@@ -126,7 +126,8 @@ void add_checkpoint_commands(CLI::App& app, int& status) {
       ->allow_extra_args(false);
   converter.add_option("--scaling-mode", options.scaling_mode,
                        "For MX formats: fit (the default), floor, rceil, ceil or even");
-  converter.add_flag("--force", options.force, "Replace DST if it exists");
+  converter.add_flag("--force", options.force,
+                     "Replace the checkpoint at DST, and keep any other files there");
   converter.callback([=] { request->print(convert(*request)); });
 
   CLI::App& comparer = add("compare", "Measure how two checkpoints differ, and say why", "A");

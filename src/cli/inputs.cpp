@@ -76,18 +76,6 @@ Declared declared(const Kernel& kernel, std::string_view parameter) {
   }
 }
 
-Tensor load_npy(const FileWord& file, std::optional<DType> declared) {
-  if (!file.detail) return read_npy(file.path, declared);
-  const DType dtype = DType::parse(*file.detail);
-  const Tensor stored = read_npy(file.path, dtype);
-  if (stored.dtype() != dtype && !(stored.dtype().is_integer() && stored.dtype().bytes() == dtype.bytes())) {
-    throw FileError(
-        fmt::format("{}: it holds {}, and only integers of the same width can be read as codes of {}",
-                    file.path, stored.dtype().name(), dtype.name()));
-  }
-  return {dtype, stored.data(), stored.shape(), stored.strides(), stored.owner(), {.read_only = true}};
-}
-
 std::string list_names(std::span<const NamedTensor> tensors) {
   constexpr size_t most = 8;
   std::vector<std::string> names;
@@ -108,7 +96,10 @@ std::vector<Argument> load_safetensors(const FileWord& file, std::string_view ke
   };
   const auto named = file.detail ? find(*file.detail) : tensors.end();
   if (named != tensors.end() && format.is_none()) return {{named->tensor, keyword}};
-  if (const auto joined = join_parts(tensors, file.detail.value_or(""), format)) return {{*joined, keyword}};
+  if (file.detail || !format.is_none()) {
+    if (const auto result = find_result(file.path, tensors, file.detail.value_or(""), format))
+      return {{*result, keyword}};
+  }
   if (file.detail) {
     if (const auto weight = find_weight(file.path, *file.detail)) return {{*weight, keyword}};
     throw FileError(
@@ -122,11 +113,10 @@ std::vector<Argument> load_safetensors(const FileWord& file, std::string_view ke
       arguments.push_back({found->tensor, parameter});
     }
   }
-  if (arguments.empty()) {
-    throw FileError(
-        fmt::format("{0}: choose a tensor, as in {0}:NAME; it holds {1}", file.path, list_names(tensors)));
-  }
-  return arguments;
+  if (!arguments.empty()) return arguments;
+  if (const auto result = find_result(file.path, tensors, "", {})) return {{*result, keyword}};
+  throw FileError(
+      fmt::format("{0}: choose a tensor, as in {0}:NAME; it holds {1}", file.path, list_names(tensors)));
 }
 
 /// `FOLDER:NAME` or `FILE.gguf:NAME`. Empty for any other word.
@@ -160,8 +150,8 @@ std::vector<Argument> read_arguments(const Kernel& kernel, std::span<const std::
     }
     const bool by_position = keyword.empty() && position < kernel.parameters().size();
     const std::string_view parameter = by_position ? kernel.parameters()[position] : keyword;
-    if (const auto file = as_file(word, ".npy")) {
-      add({load_npy(*file, declared(kernel, parameter).dtype), keyword});
+    if (const auto file = NpyName::parse(word)) {
+      add({file->read(declared(kernel, parameter).dtype), keyword});
     } else if (const auto tensors = as_file(word, ".safetensors")) {
       std::ranges::for_each(load_safetensors(*tensors, keyword, declared(kernel, parameter).format, kernel),
                             add);

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cstring>
 #include <deque>
 #include <filesystem>
@@ -9,7 +10,7 @@
 #include <vector>
 
 #include "cli/signals.h"
-#include "nybble/checkpoint.h"
+#include "nybble/checkpoint_tools.h"
 #include "nybble/error.h"
 #include "nybble/quantized.h"
 
@@ -18,39 +19,33 @@ namespace {
 
 bool is_npy(const std::filesystem::path& path) { return path.extension() == ".npy"; }
 
+using checkpoint::NamedValue;
+
 /// A result that is known at compile time comes back as a number.
 template <class Number>
-bool add_number(std::vector<NamedTensor>& tensors, const std::string& name, const Value& value, DType dtype) {
+bool add_number(std::vector<NamedValue>& results, const std::string& name, const Value& value, DType dtype) {
   const auto* number = value.as<Number>();
   if (number == nullptr) return false;
-  tensors.push_back({name, Tensor::empty(dtype, {})});
-  std::memcpy(tensors.back().tensor.data(), number, sizeof(Number));
+  const Tensor tensor = Tensor::empty(dtype, {});
+  std::memcpy(tensor.data(), number, sizeof(Number));
+  results.push_back({name, tensor});
   return true;
 }
 
-/// Names each tensor by its path through tuples and records, such as "0" or "stats.mean".
-void flatten(const Value& value, const std::string& path, std::vector<NamedTensor>& tensors) {
-  const std::string name = path.empty() ? "result" : path;
-  const auto add_part = [&](const Value& part, const std::string& step) {
-    flatten(part, path.empty() ? step : fmt::format("{}.{}", path, step), tensors);
-  };
+/// Names each tensor or `Quantized` by its path through tuples and records, such as "0" or "stats.mean".
+void flatten(const Value& value, const std::string& name, std::vector<NamedValue>& results) {
   const auto* tuple = value.as<Tuple>();
-  if (tuple != nullptr && Quantized::is(*tuple)) {
-    const Quantized quantized(value);
-    if (quantized.is_repacked())
-      throw Error("a repacked layout may change between releases; return the weights that it was made from");
-    add_part(quantized.qdata(), "qdata");
-    add_part(quantized.scale(), "scale");
-    if (const Tensor* scale = quantized.per_tensor_scale()) add_part(*scale, "per_tensor_scale");
+  if (tuple != nullptr ? Quantized::is(*tuple) : value.as<Tensor>() != nullptr) {
+    results.push_back({name, value});
   } else if (tuple != nullptr) {
-    for (size_t i = 0; i < tuple->items.size(); ++i)
-      add_part(tuple->items[i], tuple->record ? tuple->record.fields()[i] : std::to_string(i));
-  } else if (const auto* tensor = value.as<Tensor>()) {
-    tensors.push_back({name, *tensor});
-  } else if (!add_number<bool>(tensors, name, value, boolean) &&
-             !add_number<int64_t>(tensors, name, value, i64) &&
-             !add_number<uint64_t>(tensors, name, value, u64) &&
-             !add_number<double>(tensors, name, value, f64)) {
+    for (size_t i = 0; i < tuple->items.size(); ++i) {
+      const std::string step = tuple->record ? tuple->record.fields()[i] : std::to_string(i);
+      flatten(tuple->items[i], name.empty() ? step : fmt::format("{}.{}", name, step), results);
+    }
+  } else if (!add_number<bool>(results, name, value, boolean) &&
+             !add_number<int64_t>(results, name, value, i64) &&
+             !add_number<uint64_t>(results, name, value, u64) &&
+             !add_number<double>(results, name, value, f64)) {
     throw Error(
         fmt::format("the kernel returns {}, which a file of tensors cannot hold", value.description()));
   }
@@ -74,11 +69,14 @@ void check_outputs(std::span<const std::string> paths) {
 void write_outputs(std::span<const std::string> paths, const Value& result) {
   const CleanStop clean_stop;
   std::deque<OutputFile> files(paths.begin(), paths.end());
+  std::vector<NamedValue> results;
+  flatten(result, "", results);
   std::vector<NamedTensor> tensors;
-  flatten(result, "", tensors);
+  for (const NamedValue& each : results)
+    std::ranges::move(checkpoint::tensors_of(each), std::back_inserter(tensors));
   const bool together = files.size() == 1 && !is_npy(files.front().path());
   if (together) {
-    write_safetensors(files.front(), tensors);
+    checkpoint::write_results(files.front(), results);
   } else if (tensors.size() != files.size()) {
     throw Error(fmt::format(
         "the kernel returns {} tensors, but -o names {}; give one .safetensors file, or one -o for each",

@@ -12,12 +12,6 @@
 namespace nybble::cli {
 namespace {
 
-const Tensor* find_part(std::span<const NamedTensor> tensors, std::string_view name, std::string_view part) {
-  const std::string full = name.empty() ? std::string(part) : fmt::format("{}.{}", name, part);
-  const auto found = std::ranges::find(tensors, full, &NamedTensor::name);
-  return found != tensors.end() ? &found->tensor : nullptr;
-}
-
 bool is_format(std::string_view word) {
   const Value names = Kernel::library("block_format_names")();
   return std::ranges::any_of(names.tuple().items,
@@ -26,17 +20,22 @@ bool is_format(std::string_view word) {
 
 }  // namespace
 
-std::optional<Value> join_parts(std::span<const NamedTensor> tensors, std::string_view choice,
-                                const Value& declared) {
+std::optional<Value> find_result(const std::string& path, std::span<const NamedTensor> tensors,
+                                 std::string_view choice, const Value& declared) {
   const size_t last_word = choice.rfind(':') + 1;
   const bool names_format = is_format(choice.substr(last_word));
-  const std::string_view name = names_format ? choice.substr(0, std::max<size_t>(last_word, 1) - 1) : choice;
-  const Tensor* qdata = find_part(tensors, name, "qdata");
-  const Tensor* scale = find_part(tensors, name, "scale");
-  if (qdata == nullptr || scale == nullptr || (!names_format && declared.is_none())) return std::nullopt;
-  const Tensor* tensor_scale = find_part(tensors, name, "per_tensor_scale");
-  return Quantized(*qdata, *scale, names_format ? Value(std::string(choice.substr(last_word))) : declared,
-                   {.per_tensor_scale = tensor_scale != nullptr ? Value(*tensor_scale) : Value()});
+  const std::string name(names_format ? choice.substr(0, std::max<size_t>(last_word, 1) - 1) : choice);
+  const Value format = names_format ? Value(std::string(choice.substr(last_word))) : declared;
+  for (const auto& [own_name, value] : checkpoint::read_quantized_results(path)) {
+    if (own_name != name) continue;
+    const std::string held = checkpoint::format_spelling(Quantized(value).format());
+    if (!format.is_none() && checkpoint::format_spelling(format) != held) {
+      throw FileError(fmt::format("{}: its elements and scales are {}, not {}", path, held,
+                                  checkpoint::format_spelling(format)));
+    }
+    return value;
+  }
+  return format.is_none() ? std::nullopt : checkpoint::join_parts(tensors, name, format);
 }
 
 std::optional<Value> find_weight(const std::string& checkpoint, std::string_view name) {

@@ -11,10 +11,11 @@
 
 namespace nybble::cli {
 
-/// The parts that `run` wrote, for a choice of `[NAME][:FORMAT]`. `declared` is the parameter's format, if it
-/// has one. Empty if there are no such parts.
-std::optional<Value> join_parts(std::span<const NamedTensor> tensors, std::string_view choice,
-                                const Value& declared);
+/// A `Quantized` that `run` wrote to the file, for a choice of `[NAME][:FORMAT]`. `declared` is the
+/// parameter's format, if it has one; a file without metadata needs the one or the other. Empty if there is
+/// none.
+std::optional<Value> find_result(const std::string& path, std::span<const NamedTensor> tensors,
+                                 std::string_view choice, const Value& declared);
 
 /// The tensor or `Quantized` that a checkpoint of any layout has under this name.
 std::optional<Value> find_weight(const std::string& checkpoint, std::string_view name);

@@ -14,6 +14,7 @@ import pytest
 import safetensors
 from safetensors.numpy import load_file, save_file
 
+import nybble as ny
 from built import PROGRAM
 
 SOURCE = """\
@@ -119,7 +120,64 @@ def bare(q): return ny.dequantize(q)
         succeed("run", "q.py", *words, "-o", "out.npy")
         np.testing.assert_allclose(np.load("out.npy"), weights, rtol=tolerance)
     assert "nybble inspect" in fail("run", "q.py", "bare", "model:missing", "-o", "out.npy")
-    assert "scale" in fail("run", "q.py", "bare", "q.safetensors:mxfp4", "-o", "out.npy")
+    assert "are nvfp4, not mxfp4" in fail("run", "q.py", "bare", "q.safetensors:mxfp4", "-o", "out.npy")
+
+    # The parts alone, as any other program would write them.
+    q = ny.quantize(weights, "nvfp4")
+    parts = {"qdata": q.qdata, "scale": q.scale.view(np.uint8), "per_tensor_scale": q.per_tensor_scale}
+    save_file({name: np.array(part) for name, part in parts.items()}, "parts.safetensors")
+    for words in ["declared", "parts.safetensors"], ["bare", "parts.safetensors:nvfp4"]:
+        succeed("run", "q.py", *words, "-o", "out.npy")
+        np.testing.assert_array_equal(np.load("out.npy"), weights)
+    assert "scale" in fail("run", "q.py", "bare", "parts.safetensors:mxfp4", "-o", "out.npy")
+
+
+@pytest.mark.parametrize(
+    ("format", "shape", "axis"),
+    [
+        ("'mxfp4'", (4, 63), -1),
+        ("'mxfp6_e2m3'", (7,), -1),
+        ("'nvfp4'", (33, 5), 0),
+        ("'fp8_128x128'", (130, 3), 0),
+        ("'mxfp4'", (35, 2, 3), 0),
+        ("'mxfp4'", (0, 5), -1),
+        ("ny.block_format(ny.float_format(2, 2), ny.f16, 8)", (2, 9, 3), 1),
+    ],
+)
+def test_a_quantized_result_comes_back_as_it_was(format, shape, axis):
+    source = f"""
+import nybble as ny
+def pack(x): return ny.quantize(x, {format}, axis={axis})
+def both(x): return x, pack(x)
+def unpack(q): return ny.dequantize(q)
+"""
+    Path("k.py").write_text(source)
+    np.save("x.npy", x := np.random.default_rng(0).normal(size=shape).astype(np.float32))
+    q = ny.compile(source).pack(x)
+    for entry, suffix, name, part in ("pack", "", "result", ":qdata"), ("both", ":1", "1", ":1.qdata"):
+        printed = succeed("run", "k.py", entry, "x.npy", "-o", "q.safetensors")
+        assert f"q.safetensors{part} u8{list(q.qdata.shape)}" in printed
+        loaded = ny.checkpoint.load("q.safetensors")[name]
+        assert (loaded.format, loaded.axis) == (q.format, q.axis)
+        for found in run("unpack", "q.safetensors" + suffix), ny.dequantize(loaded):
+            np.testing.assert_array_equal(found, ny.dequantize(q), strict=True)
+    assert ny.checkpoint.inspect("q.safetensors").tensors[1].shape == shape
+    if q.axis >= -2:
+        succeed("convert", "q.safetensors", "plain.safetensors", "--to", "f32")
+        np.testing.assert_array_equal(load_file("plain.safetensors")["1"], ny.dequantize(q), strict=True)
+    else:
+        assert "last two axes" in fail("convert", "q.safetensors", "plain.safetensors", "--to", "f32")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"axis": 0}, {"axis": -3}, {"axis": "x"}, {"axis": 2**64 - 1}, {"axis": -2}, {"shape": [2, 99]}],
+)
+def test_a_result_that_does_not_fit_its_metadata_is_refused(change):
+    entry = {"format": "mxfp4", "shape": [2, 32], "axis": -1} | change
+    parts = {"qdata": np.zeros((2, 16), np.uint8), "scale": np.zeros((2, 1), np.uint8)}
+    save_file(parts, "q.safetensors", {"nybble": json.dumps({"version": 1, "weights": {"": entry}})})
+    assert "metadata" in fail("inspect", "q.safetensors")
 
 
 def test_check_prints_signatures():

@@ -206,3 +206,19 @@ def test_names_stay_text(tmp_path):
     parser.feed((tmp_path / "report.html").read_text())
     assert {"svg", "circle", "rect"} <= tags and not {"script", "i", "src", "href", "link"} & tags
     assert any(text.startswith("</title><script>alert(1)</script>") for text in texts)
+
+
+def test_numpys_files_are_checkpoints_of_one_tensor(plain, tmp_path):
+    a, b, codes = (tmp_path / f"{name}.npy" for name in ("a", "b", "codes"))
+    values = WEIGHT.astype(np.float32)
+    np.save(a, values)
+    np.save(b, np.asfortranarray(values * 1.125).astype(">f8"))
+    np.save(codes, values.astype(E4M3))
+    assert [(each.format, each.shape) for each in inspect(b).tensors] == [("f64", (256, 256))]
+    assert "18.1 dB" in nybble("compare", a, b, "--threshold", "18")
+    assert compare(a, plain).deviation.worst == 0 and compare(plain, a).tensors[0].name == Q
+    assert "codes.npy:float8_e4m3fn" in nybble("inspect", codes, status=1)
+    assert compare(a, f"{codes}:float8_e4m3fn").deviation.worst == abs(values - values.astype(E4M3)).max()
+    for array in np.float32(np.nan), np.zeros((0, 3), np.int8), np.ones(3, bool), np.ones((2, 2), complex):
+        np.save(a, array)
+        assert inspect(a).weights == array.size and compare(a, a).passed

@@ -132,7 +132,7 @@ def test_by_default_only_linear_weights_and_it_says_what_it_left(llama, tmp_path
         "tied to the embedding): lm_head",
     ):
         assert said in output
-    assert "pytorch_model.bin" in output and "Error: SNR 1" in output
+    assert "pytorch_model.bin" in output and "Against the source: SNR 1" in output
     assert (tmp_path / "out/pooling/settings.json").read_text() == (
         tmp_path / "out/tokenizer.json"
     ).read_text()
@@ -421,6 +421,45 @@ def test_the_source_and_an_existing_destination_are_kept(llama, tmp_path):
     assert kept.exists()
     nybble("convert", llama, kept.parent, "--to", "mxfp4", "--force")
     assert not kept.exists() and compare(llama, kept.parent).passed
+
+
+def files_of(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_force_keeps_all_that_is_no_part_of_the_old_checkpoint(llama, tmp_path):
+    out, fresh = tmp_path / "out", tmp_path / "fresh"
+    save({"a": TENSORS[Q], "b": ny.quantize(TENSORS[Q], "nvfp4")}, out, "modelopt", shard_bytes=1)
+    theirs = {"notes.txt": b"1", "adapter.safetensors": b"2", ".git/HEAD": b"3", "docs/mine.md": b"4"}
+    for path, data in [*((out / name, data) for name, data in theirs.items()), (llama / "docs/a.md", b"5")]:
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(data)
+    convert(llama, fresh, "mxfp4")
+    for _ in range(2):
+        report = convert(llama, out, "mxfp4", force=True)
+        assert files_of(out) == files_of(fresh) | theirs
+        assert report.notes[-1].endswith(": .git, adapter.safetensors, notes.txt.")
+    assert set(tmp_path.iterdir()) == {llama, out, fresh}
+
+
+@pytest.mark.parametrize(
+    ("names", "destination"),
+    [
+        (["out/notes.txt", "out/config.json"], "out"),
+        (["out/one.safetensors", "out/another.safetensors"], "out"),
+        (["out/model.safetensors", "out/config.json/notes.txt"], "out"),
+        (["notes.txt"], "notes.txt"),
+        (["out.safetensors/notes.txt"], "out.safetensors"),
+    ],
+)
+def test_force_replaces_nothing_but_a_checkpoint(llama, tmp_path, names, destination):
+    for name in names:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text("mine")
+    before = files_of(tmp_path)
+    with pytest.raises(ny.FileError, match=r"replaces only a checkpoint|in the way"):
+        convert(llama, tmp_path / destination, "mxfp4", force=True)
+    assert files_of(tmp_path) == before
 
 
 def test_a_full_disk_or_an_interruption_leaves_what_was_there(llama, tmp_path):
