@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 
 #include "aot/formulas.h"
@@ -40,11 +41,22 @@ std::string failure_text(const tile::Failure& failure) {
   return text;
 }
 
-/// With a gap of `padding` elements after each row, each plane and so on.
-Layout row_major(std::vector<int64_t> shape, int64_t padding = 0) {
+enum class Order : uint8_t {
+  RowMajor,
+  Sliced,        // With a gap after each row, each plane and so on.
+  ChannelsLast,  // If it has the four axes of an image; otherwise row-major.
+};
+
+constexpr size_t image_rank = 4;
+
+Layout laid_out(const std::vector<int64_t>& shape, Order order) {
+  std::vector<size_t> fastest_first(shape.size());
+  std::iota(fastest_first.rbegin(), fastest_first.rend(), 0);
+  if (order == Order::ChannelsLast && shape.size() == image_rank) fastest_first = {1, 3, 2, 0};
+  const int64_t padding = order == Order::Sliced ? 8 : 0;
   Layout layout{shape, shape};
   int64_t step = 1;
-  for (size_t axis = shape.size(); axis-- > 0;) {
+  for (const size_t axis : fastest_first) {
     layout.strides[axis] = step;
     if (__builtin_mul_overflow(step, shape[axis] + padding, &step))
       throw CallError("the example is too large");
@@ -65,7 +77,8 @@ struct Example {
   int64_t others;  // The value of every other size.
   Guarding guarding = Guarding::EveryAnswer;
   bool is_packed = false;
-  bool is_sliced = false;
+  Order inputs = Order::RowMajor;
+  Order outputs = Order::RowMajor;
 };
 
 class TierCompiler {
@@ -93,6 +106,15 @@ class TierCompiler {
     size_t rank = 0;
     for (const graph::TensorType& type : signature_.general->types) rank = std::max(rank, type.rank());
     return rank <= 5 ? 4096 : rank <= 7 ? 256 : 8;
+  }
+
+  /// Beside a product, four axes are those of attention; and its code is large, and its time not in a copy.
+  bool may_take_images() const {
+    const auto is_image = [](const Slot& slot) {
+      return slot.type.axes.size() == image_rank && !slot.is_quantized;
+    };
+    return std::ranges::any_of(signature_.slots, is_image) &&
+           std::ranges::none_of(signature_.general->body.nodes, &graph::Node::is<graph::Contract>);
   }
 
   std::vector<Variant> specialise(const std::vector<Sizes>& wanted) {
@@ -131,26 +153,34 @@ class TierCompiler {
           directives_.bytes() - bytes_before >= tier_bytes)
         break;
     }
-    if (directives_.bytes() - bytes_before < tier_bytes &&
-        try_adding(wide, {.others = large(), .guarding = Guarding::Assumptions, .is_sliced = true}))
-      wide.back().is_for_strides = true;
+    const auto add_for_strides = [&](Guarding guarding, Order inputs, Order outputs) {
+      const Example example{{}, large(), guarding, false, inputs, outputs};
+      if (directives_.bytes() - bytes_before < tier_bytes && try_adding(wide, example))
+        wide.back().is_for_strides = true;
+    };
+    add_for_strides(Guarding::Assumptions, Order::Sliced, Order::RowMajor);
+    if (may_take_images()) {
+      // Images are seldom large on every axis.
+      add_for_strides(Guarding::LayoutAlone, Order::ChannelsLast, Order::ChannelsLast);
+      add_for_strides(Guarding::LayoutAlone, Order::ChannelsLast, Order::RowMajor);
+    }
     exact.insert(exact.end(), wide.begin(), wide.end());
     return exact;
   }
 
   ExampleCall call_for(const graph::Function& function, const Example& example) const {
     ExampleCall call{.guarding = example.guarding};
-    for (std::vector<int64_t>& shape : signature_.shapes_for([&](const std::string& name) {
+    for (const std::vector<int64_t>& shape : signature_.shapes_for([&](const std::string& name) {
            return example.sizes.contains(name) ? example.sizes.at(name) : example.others;
          })) {
       const DType dtype = function.type(function.body.parameters[call.arguments.size()]).dtype;
-      call.arguments.push_back(row_major(std::move(shape), example.is_sliced ? 8 : 0));
+      call.arguments.push_back(laid_out(shape, example.inputs));
       call.arguments.back().packed =
           example.is_packed && dtype.bits() < 8 && !call.arguments.back().shape.empty();
     }
     for (const auto& formulas : code_.formulas) {
       std::optional<Layout>& destination = call.destinations.emplace_back();
-      if (formulas) destination = row_major(result_shape(*formulas, call));
+      if (formulas) destination = laid_out(result_shape(*formulas, call), example.outputs);
     }
     return call;
   }
@@ -169,8 +199,13 @@ class TierCompiler {
   }
 
   std::string plan_of(const Example& example) const {
-    const std::optional<ExampleCall> call = valid_call(example);
-    return call ? plan_text(*signature_.instance.function, *call, target_) : "";
+    const graph::Function& function = *signature_.instance.function;
+    std::optional<ExampleCall> call = valid_call(example);
+    if (!call) return "";
+    // Destinations bring a check of a gather's indices, whose own size classes are worth no more code.
+    if (std::ranges::any_of(function.body.nodes, &graph::Node::is<graph::Take>))
+      std::ranges::fill(call->destinations, std::nullopt);
+    return plan_text(function, *call, target_);
   }
 
   /// Empty if there is such code already.

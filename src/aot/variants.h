@@ -2,8 +2,8 @@
 //
 // A built library cannot compile when it meets a new size class. So it holds the JIT's own code for some
 // likely calls; then code for large calls, which also takes whatever else it is right for; the same for
-// slices, whose rows lie apart; and last code that assumes nothing of the sizes. The runtime copies
-// the arguments of a call whose strides none of these takes.
+// slices, whose rows lie apart, and for channels-last images; and last code that assumes nothing of the
+// sizes. The runtime copies the arguments of a call whose strides none of these takes.
 #pragma once
 
 #include <array>

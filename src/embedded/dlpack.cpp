@@ -69,6 +69,13 @@ struct Range {
   const char* high;
 };
 
+bool is_channels_last(View view) {
+  if (view.rank != 4) return false;
+  std::rotate(view.shape + 1, view.shape + 2, view.shape + 4);
+  std::rotate(view.strides + 1, view.strides + 2, view.strides + 4);
+  return is_row_major(view);
+}
+
 class DlpackCall {
  public:
   DlpackCall(Context& context, const nybble_entry& entry)
@@ -95,7 +102,7 @@ class DlpackCall {
     // A call that fails must leave the outputs alone, so the code may write there only once all are known to
     // fit.
     if (call_.predict_shapes() && check_shapes(/*reports=*/false) == success) offer_places();
-    if (code = call_.run(); code != success) return code;
+    if (code = call_.run(places_.data()); code != success) return code;
     if (code = check_shapes(/*reports=*/true); code != success) return code;
     return for_each_leaf(entry.outputs,
                          [&](int position, const nybble_leaf& leaf, const nybble_operand& operand) {
@@ -159,10 +166,16 @@ class DlpackCall {
            for_each_leaf(call_.entry.outputs, of_output) != success;
   }
 
+  bool may_be_written(const View& place) const {
+    return !place.packed && (is_row_major(place) || (offers_images_ && is_channels_last(place)));
+  }
+
   void offer_places() {
+    // No code writes such an image from row-major arguments.
+    offers_images_ = !std::ranges::all_of(call_.arguments.all(), runtime::is_row_major);
     for_each_leaf(call_.entry.outputs, [&](int position, const nybble_leaf& leaf, const nybble_operand&) {
       const View& place = places_[position];
-      if (place.rank > 0 && !place.packed && is_row_major(place) && !meets_another(place, leaf.bytes))
+      if (place.rank > 0 && may_be_written(place) && !meets_another(place, leaf.bytes))
         call_.outputs[position].data = place.data;
       return success;
     });
@@ -170,8 +183,7 @@ class DlpackCall {
 
   Code give(Cell& output, const nybble_leaf& leaf, const nybble_operand& operand, const View& place) const {
     if (leaf.data != nullptr) return give_outputs(call_.context, {&leaf.data, 1}, &output, &place.data);
-    if (operand.is_shape != 0 || (output.data == place.data && !place.packed && is_row_major(place)))
-      return success;
+    if (operand.is_shape != 0 || (output.data == place.data && may_be_written(place))) return success;
     View result{};
     describe(result, leaf.rank > 0 ? output.data : &output.scalar, leaf.rank, output.shape);
     copy_elements(result, place, leaf.bytes, operand.dlpack_bits);
@@ -180,6 +192,7 @@ class DlpackCall {
 
   Call call_;
   const Scoped<View> places_;
+  bool offers_images_ = false;
 };
 
 }  // namespace

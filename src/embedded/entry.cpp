@@ -115,17 +115,24 @@ bool Call::predict_shapes() {
   return all;
 }
 
-Code Call::run() {
-  const Code code = for_each_leaf(entry.outputs, [&](int position, const nybble_leaf& leaf,
-                                                     const nybble_operand& operand) {
+Code Call::offer_outputs(const View* places) {
+  return for_each_leaf(entry.outputs, [&](int position, const nybble_leaf& leaf,
+                                          const nybble_operand& operand) {
     Cell& output = outputs[position];
     if (operand.formulas == nullptr) return success;
     if (leaf.rank > 0 && output.data == nullptr && fill(context, leaf, output, nullptr) != success)
       return out_of_memory;
     describe(results[operand.slot], leaf.rank > 0 ? output.data : &output.scalar, leaf.rank, output.shape);
+    if (places != nullptr && output.data == places[position].data && !is_row_major(places[position])) {
+      std::copy_n(places[position].strides, leaf.rank, results[operand.slot].strides);
+      has_plain_outputs_ = false;
+    }
     return success;
   });
-  if (code != success) return code;
+}
+
+Code Call::run(const View* places) {
+  if (const Code code = offer_outputs(places)) return code;
   if (const Code outcome = run_variants()) return outcome;
   // Every result gets an owner, even after one has failed.
   Code worst = success;
@@ -145,11 +152,20 @@ Code Call::run_variants() {
     const bool is_misfit = outcome.status == runtime::wrong_size_class;
     if (variant[1].code != nullptr && (is_misfit || (outcome.status > 0 && entry.last_broadcasts != 0)))
       continue;
-    if (!is_misfit || std::ranges::all_of(arguments.all(), is_plain))
+    if (!is_misfit || (has_plain_outputs_ && std::ranges::all_of(arguments.all(), is_plain)))
       return report(context, entry, *variant, outcome);
-    const Code code = make_inputs_plain();
+    const Code code = has_plain_outputs_ ? make_inputs_plain() : make_outputs_plain();
     return code != success ? code : run_variants();
   }
+}
+
+Code Call::make_outputs_plain() {
+  for_each_leaf(entry.outputs, [&](int position, const nybble_leaf&, const nybble_operand& operand) {
+    if (operand.formulas != nullptr && !is_row_major(results[operand.slot])) outputs[position].data = nullptr;
+    return success;
+  });
+  has_plain_outputs_ = true;
+  return offer_outputs(nullptr);
 }
 
 Code Call::make_inputs_plain() {

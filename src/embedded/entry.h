@@ -38,8 +38,9 @@ class Call {
   Code copy_input(int position, const nybble_leaf& leaf);
   /// Gives each output that has formulas its shape. True if all have.
   bool predict_shapes();
-  /// Leaves each result in its output, row-major. One whose `data` is set is written there if it can be.
-  Code run();
+  /// Leaves each result in its output, row-major. One whose `data` is set is written there if it can be, and
+  /// then with the strides of its place, if `places` has those of the outputs.
+  Code run(const runtime::View* places = nullptr);
 
   Context& context;
   const nybble_entry& entry;
@@ -49,13 +50,17 @@ class Call {
   const Scoped<runtime::View> results;
 
  private:
+  Code offer_outputs(const runtime::View* places);
   Code run_variants();
+  /// Replaces each output that is not row-major, since few variants take such.
+  Code make_outputs_plain();
   /// Replaces each argument that is packed or not row-major, since the last variant takes none such.
   Code make_inputs_plain();
   Code collect(Cell& output, const nybble_leaf& leaf, const nybble_operand& operand);
 
   const Scoped<runtime::Buffer> owners_;
   const runtime::HostPool pool_before_;
+  bool has_plain_outputs_ = true;
 };
 
 }  // namespace nybble::embedded

@@ -1,6 +1,7 @@
 """`nybble build`, from the side of the programs that use what it writes."""
 
 import ctypes as c
+import itertools
 import json
 import shutil
 import subprocess
@@ -249,11 +250,65 @@ def centre(x: ny.f32["a", "b", "c"]): return x - ny.max(x, axis=-1, keepdims=Tru
         (repeated, True),
     ]:
         out = np.zeros(x.shape, np.float32)
-        call.library.futhark_context_clear_caches(call.context)
+        bytes_set_aside(call)
         assert call("centre", call.tensor(out, 2, 32), call.tensor(x, 2, 32)) == 0
         np.testing.assert_array_equal(out, x - x.max(-1, keepdims=True))
-        memory = json.loads(call.library.futhark_context_report(call.context))["memory"]
-        assert (memory["cached"] >= x.nbytes) == is_copied
+        assert (bytes_set_aside(call) >= x.nbytes) == is_copied
+
+
+def bytes_set_aside(call):
+    """By the calls since this was last asked."""
+    memory = json.loads(call.library.futhark_context_report(call.context))["memory"]
+    call.library.futhark_context_clear_caches(call.context)
+    return memory["cached"]
+
+
+@pytest.fixture(scope="module")
+def in_place(tmp_path_factory):
+    stem = tmp_path_factory.mktemp("in_place") / "k"
+    source = """import nybble as ny
+def gate(x: ny.f32["n", 40, "h", "w"], g: ny.f32["n", 40]): return x * g[..., None, None]
+def rows(table: ny.f32["v", 256], i: ny.i32["n"]): return table[i], table[i] + 1"""
+    ny.build(ny.compile(source), stem)
+    return Dlpack(stem.with_name("libk.so"))
+
+
+@pytest.mark.parametrize(
+    "shape", [(3, 40, 50, 70), (1, 40, 90, 90), (2, 40, 1, 3), (2, 40, 5, 1), (0, 40, 2, 2)]
+)
+def test_dlpack_entries_take_channels_last_images_in_place(in_place, shape):
+    def laid_out(array, order):
+        return np.ascontiguousarray(array.transpose(order)).transpose(np.argsort(order))
+
+    call, rows, channels, other = in_place, (0, 1, 2, 3), (0, 2, 3, 1), (3, 0, 1, 2)
+    values = np.random.default_rng(0).standard_normal(shape, np.float32)
+    g = values[:, :, 0, 0].copy()
+    for orders in itertools.product([rows, channels, other], repeat=2):
+        x, out = laid_out(values, orders[0]), laid_out(np.zeros_like(values), orders[1])
+        bytes_set_aside(call)
+        assert call("gate", *(call.tensor(each, 2, 32) for each in (out, x, g))) == 0
+        np.testing.assert_array_equal(out, values * g[..., None, None])
+        if values.size > 10**5:
+            is_direct = orders in [(rows, rows), (channels, rows), (channels, channels)]
+            assert (bytes_set_aside(call) < values.nbytes) == is_direct, orders
+    x = laid_out(values, channels)
+    assert call("gate", *(call.tensor(each, 2, 32) for each in (x, x, g))) == 0
+    np.testing.assert_array_equal(x, values * g[..., None, None])
+
+
+def test_a_gather_writes_in_place_and_only_if_every_index_is_in_range(in_place):
+    call, table = in_place, np.random.default_rng(0).standard_normal((9, 256), np.float32)
+    for last in -10, 9, -9, 8:
+        indices, outs = np.int32([3] * 2000 + [last]), np.zeros((2, 2001, 256), np.float32)
+        bytes_set_aside(call)
+        fault = call(
+            "rows", *(call.tensor(each, 2, 32) for each in (*outs, table)), call.tensor(indices, 0, 32)
+        )
+        if last in (-10, 9):
+            assert "out of range for an axis of size 9" in fault and not outs.any()
+        else:
+            np.testing.assert_array_equal(outs, [table[indices], table[indices] + 1])
+            assert bytes_set_aside(call) < outs[0].nbytes
 
 
 def test_dlpack_entries_take_narrow_and_complex_dtypes():

@@ -1,5 +1,6 @@
 """`out=`: a call acts as if it computed its results and then assigned them, or else changes nothing."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -141,6 +142,31 @@ def test_a_fault_in_the_data_leaves_out_untouched(engine):
     with pytest.raises(ny.CallError, match="out of range"):
         engine(ny.take)(ramp(4), np.array([1, 2, 4]), out=out)
     assert not out.any()
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int32, np.int64, np.uint64])
+def test_a_gather_checks_its_indices_and_then_writes_straight_to_out(dtype):
+    @ny.kernel
+    def rows(table, indices):
+        return table * 2, table[indices]
+
+    limits = np.iinfo(dtype)
+    for length, last in itertools.product([0, 5, 300], [4, 5, -5, -6, limits.min, limits.max]):
+        if last < limits.min:
+            continue
+        table, indices = ramp(length * 3).reshape(length, 3) + 1, np.full((70, 40), 1, dtype)
+        indices[-1, -1] = last
+        out = np.zeros_like(table), np.zeros((70, 40, 3), np.float32)
+        if -length <= last < length:
+            np.testing.assert_array_equal(rows(table, indices, out=out)[1], table[indices])
+        else:
+            with pytest.raises(ny.CallError, match=f"out of range for an axis of size {length}"):
+                rows(table, indices, out=out)
+            assert not out[0].any() and not out[1].any()
+    ny.release_cached_memory()
+    rows(table, np.ones((7000, 40), dtype), out=(out[0], large := np.zeros((7000, 40, 3), np.float32)))
+    assert ny.statistics().cached_bytes < large.nbytes
+    assert rows(table[:0], indices[:0], out=(out[0][:0], out[1][:0]))[1].size == 0
 
 
 def test_a_parameter_named_out_is_an_argument():

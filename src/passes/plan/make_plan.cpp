@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "passes/plan/early_checks.h"
 #include "passes/plan/layouts.h"
 #include "passes/plan/plan_maker.h"
 
@@ -11,14 +12,15 @@ namespace nybble {
 
 using plan::BufferId;
 
-void PlanMaker::run() {
+void PlanMaker::run(bool checks_come_first) {
   plan_.name = function_.name;
   plan_.inputs.push_back({planning_.threads, plan::Input::Field::Threads});
   for (const plan::Input& input : plan_.inputs) defined_sizes_.insert(input.variable.id());
   for (const auto& [variable, value] : plan_.derived_sizes) defined_sizes_.insert(variable.id());
   for (size_t i = 0; i < function_.body.parameters.size(); ++i) add_argument(i);
-  const bool may_fail =
-      std::ranges::any_of(function_.body.nodes, [&](const Node& node) { return can_fail(node); });
+  const bool may_fail = std::ranges::any_of(function_.body.nodes, [&](const Node& node) {
+    return can_fail(node) && !(checks_come_first && node.is<graph::Take, graph::Assert, graph::CheckSize>());
+  });
   for (size_t i = 0; i < function_.body.results.size(); ++i) add_result(i, !may_fail);
 
   block_ = &plan_.body;
@@ -194,6 +196,12 @@ bool PlanMaker::add_host_node(const Node& node) {
   return true;
 }
 
-void make_plan(Planning& planning) { PlanMaker(planning).run(); }
+void make_plan(Planning& planning) {
+  const bool has_destination =
+      std::ranges::any_of(planning.call.destinations, &std::optional<Layout>::has_value);
+  const bool checks_come_first =
+      has_destination && !planning.target.is_gpu() && check_indices_early(planning.function);
+  PlanMaker(planning).run(checks_come_first);
+}
 
 }  // namespace nybble

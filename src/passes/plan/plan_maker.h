@@ -15,7 +15,8 @@ class PlanMaker {
         call_(planning.call),
         values_{function_, place_values(function_, planning.classes)} {}
 
-  void run();
+  /// `checks_come_first` is what `check_indices_early` gave.
+  void run(bool checks_come_first);
 
  private:
   using BufferId = plan::BufferId;
