@@ -106,6 +106,7 @@ Target find_target(std::string_view cpu, std::string_view features) {
   if (description->checkFeatures("+avx512f,+avx512bw,+avx512vl,+avx512dq")) {
     target.vector_bytes = 64;
     target.masked_bytes = 1;
+    target.gathers = true;
     target.registers = 32;
     target.adds_quads = description->checkFeatures("+avx512vnni");
     target.adds_halves = is_zen && description->checkFeatures("+avx512bf16");
@@ -113,6 +114,7 @@ Target find_target(std::string_view cpu, std::string_view features) {
   } else if (description->checkFeatures("+avx2")) {
     target.vector_bytes = 32;
     target.masked_bytes = 4;
+    target.gathers = description->checkFeatures("+fast-gather");
     target.adds_quads = description->checkFeatures("+avxvnni");
   }
   return target;

@@ -153,24 +153,8 @@ Parts emit_load(const Registers& registers, tile::Type type, Value* pointer, Val
 
 Value* emit_gather(const Registers& registers, DType dtype, Value* pointer, Value* offsets) {
   llvm::IRBuilder<>& ir = registers.ir;
-  const int lanes = Registers::lanes_of(offsets);
-  llvm::Type* element = registers.type_of(dtype);
-  llvm::Type* vector = registers.type_of(dtype, lanes);
-  if (registers.target.vector_bytes == 64 && dtype.bytes() >= 4)
-    return ir.CreateMaskedGather(vector, ir.CreateGEP(element, pointer, offsets), unaligned);
-  // Moving a word out of a vector costs more than splitting it, so 32-bit offsets, never negative, go in
-  // pairs.
-  const int bits = static_cast<int>(offsets->getType()->getScalarSizeInBits());
-  const int in_word = 64 / bits;
-  Value* words = ir.CreateBitCast(offsets, llvm::FixedVectorType::get(ir.getInt64Ty(), lanes / in_word));
-  Value* result = llvm::PoisonValue::get(vector);
-  for (int lane = 0; lane < lanes; ++lane) {
-    Value* word = ir.CreateFreeze(ir.CreateExtractElement(words, lane / in_word));
-    Value* offset = ir.CreateAnd(ir.CreateLShr(word, lane % in_word * bits), ~uint64_t{0} >> (64 - bits));
-    result = ir.CreateInsertElement(
-        result, ir.CreateAlignedLoad(element, ir.CreateGEP(element, pointer, offset), unaligned), lane);
-  }
-  return result;
+  return ir.CreateMaskedGather(registers.type_of(dtype, Registers::lanes_of(offsets)),
+                               ir.CreateGEP(registers.type_of(dtype), pointer, offsets), unaligned);
 }
 
 void emit_store(const Registers& registers, tile::Type type, Value* pointer, const Parts& value, Value* count,

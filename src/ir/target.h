@@ -23,6 +23,7 @@ struct Target {
   /// second.
   bool prefetches_to_first = false;
   bool permutes_bytes = false;  // Looks up tables of 64 and of 128 bytes.
+  bool gathers = false;         // Has `tile::Op::Gather` as one instruction that is worth using.
   int registers = 16;
 
   /// On a GPU, the bits of the narrowest floats that `tile::Op::Convert` takes: see `passes/formats/gpu.h`.

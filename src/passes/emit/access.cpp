@@ -145,6 +145,8 @@ Value load_chosen(Frame& frame, const Vector& vector, plan::BufferId buffer, con
     if (*step == 1 && formats::fits_registers(frame.target, dtype, entries))
       return formats::look_up_in_memory(frame.target, {dtype, static_cast<int>(entries)}, start,
                                         chosen.index);
+
+    if (!frame.target.gathers || dtype.bytes() < 4) return {};
     const Value offsets =
         *step == 1 ? chosen.index : chosen.index.convert(i64) * frame.size(at_first(vector, *step));
     return frame.builder.add(
