@@ -48,6 +48,9 @@ def sum(x, axis=None, dtype=None, keepdims=False):
 
 def prod(x, axis=None, dtype=None, keepdims=False):
     """The product. Floats accumulate in f32 or wider, and integers in 64 bits."""
+    if isinstance(x, tuple) and _python_all([isinstance(item, int) for item in x]):
+        if axis is None and dtype is None and not keepdims:
+            return _math_prod(x)  # Of a shape, it is a size.
     return _total("mul", x, axis, dtype, keepdims)
 
 

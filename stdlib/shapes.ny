@@ -82,10 +82,24 @@ def expand_dims(x, axis):
     return _convert(x, x.dtype)[[None if place in added else slice(None) for place in range(rank)]]
 
 
+def _is_unit_axis(x, axis):
+    """The result's rank cannot wait for the sizes, so each answer becomes a precondition."""
+    size = x.shape[axis]
+    if _is_constant(size):
+        return size == 1
+    if _is_constant(size <= 1) and size <= 1:  # A slice such as x[:1].
+        assert size == 1, f"axis {axis} is empty, where it was taken to be 1; name the axes to remove"
+        return True
+    assert size != 1, (
+        f"axis {axis} is 1 only as the kernel runs; name the axes to remove, as in squeeze({axis})"
+    )
+    return False
+
+
 def squeeze(x, axis=None):
-    """x without these unit axes, or without all that are known to be 1."""
+    """x without these unit axes, or without all: then one that is 1 only as the kernel runs is refused."""
     if axis is None:
-        return _reshape(x, [size for size in x.shape if not _is_constant(size) or size != 1])
+        axis = [place for place in range(x.ndim) if _is_unit_axis(x, place)]
     removed = _axes(axis, x.ndim)
     return _reshape(x, [size for place, size in enumerate(x.shape) if place not in removed])
 

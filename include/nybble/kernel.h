@@ -24,6 +24,7 @@ struct Source {
   std::string text;
   std::string name = "<source>";  // What errors call the file.
   int first_line = 1;
+  bool is_saved = false;  // It comes from a saved file, where a write that nothing reads is no error.
 };
 
 /// A function of the language. It compiles on the first call with each kind of arguments.

@@ -822,7 +822,7 @@ def square(x: Any, *, out: Any = None) -> Any:
 
 @_library
 def squeeze(x: Any, axis: Any = None, *, out: Any = None) -> Any:
-    """x without these unit axes, or without all that are known to be 1."""
+    """x without these unit axes, or without all: then one that is 1 only as the kernel runs is refused."""
 
 @_library
 def stack(tensors: Any, axis: Any = 0, *, out: Any = None) -> Any:

@@ -140,7 +140,14 @@ def _compile_time_value(value: Any) -> Any:
         return float(value) if isinstance(value, float) else complex(value)
     if isinstance(value, _native.DataType) or _dtypes.foreign_dtype_name(value):
         return element_dtype(value)
-    return None
+    name = _numpy_functions().get(id(value))
+    return library_kernel(name) if name else None
+
+
+@functools.cache
+def _numpy_functions() -> dict[int, str]:
+    """In a kernel, `np.abs` is `ny.abs`."""
+    return {id(vars(np)[name]): name for name in _native.library_names() if name in vars(np)}
 
 
 def _axis(axis: object) -> object:
@@ -151,7 +158,7 @@ def _describe(value: object) -> str:
     if isinstance(value, types.ModuleType):
         return f"the module {value.__name__}"
     if isinstance(value, types.FunctionType):
-        return f"the Python function {value.__name__} (which lacks @ny.kernel)"
+        return "a Python function without @ny.kernel"
     return f"a Python {type(value).__name__}"
 
 

@@ -179,8 +179,9 @@ Kernel Kernel::define(Source source, const Bindings& annotations, const Bindings
     if (std::optional<Value> value = resolve(path)) return known_constant(*value);
     return std::nullopt;
   };
+  const bool is_saved = source.is_saved;
   return Kernel(check::define_function(file_of(std::move(source)), known_bindings(annotations),
-                                       known_bindings(defaults), resolve_known));
+                                       known_bindings(defaults), resolve_known, is_saved));
 }
 
 Kernel Kernel::library(std::string_view name) {
@@ -271,7 +272,8 @@ std::vector<Argument> Kernel::example_arguments(int64_t size) const {
 Module Module::compile(Source source) {
   runtime::IeeeMode mode;
   Module module;
-  check::Module checked = check::check_module(file_of(std::move(source)));
+  const bool is_saved = source.is_saved;
+  check::Module checked = check::check_module(file_of(std::move(source)), is_saved);
   for (auto& [name, function] : checked.functions) module.kernels_.emplace_back(std::move(function));
   for (const auto& [name, known] : checked.classes) module.classes_.emplace_back(name, value_of(known, {}));
   module.types_ = std::move(checked.types);

@@ -34,6 +34,13 @@ class Builder {
   explicit Builder(const Reporter& reporter);
 
   const graph::TensorType& type(Id value) const { return entry(value).type; }
+  /// Null unless an operation of this kind makes the value.
+  template <class Operation>
+  const Operation* producer(Id value) const {
+    const auto& operation = entry(value).operation;
+    return operation ? std::get_if<Operation>(&*operation) : nullptr;
+  }
+  const Ids& inputs_of(Id value) const { return entry(value).inputs; }
   std::optional<uint64_t> constant_code(Id value) const;
   /// The size that an i64 scalar is known to equal.
   std::optional<Size> size_in(Id value) const;
@@ -151,11 +158,6 @@ class Builder {
   Entry& entry(Id value) { return values_[static_cast<size_t>(value)]; }
   const Region& region(RegionId id) const { return regions_[static_cast<size_t>(id)]; }
   Region& region(RegionId id) { return regions_[static_cast<size_t>(id)]; }
-  template <class Operation>
-  const Operation* producer(Id value) const {
-    const auto& operation = entry(value).operation;
-    return operation ? std::get_if<Operation>(&*operation) : nullptr;
-  }
 
   bool is_visible(RegionId id) const { return region(id).is_open && region(id).routine == routine; }
   Id add_value(graph::TensorType type);

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -11,11 +11,19 @@
 #include "check/evaluator.h"
 #include "check/promote.h"
 #include "check/quantized.h"
+#include "check/suggestions.h"
 
 namespace nybble::check {
 namespace {
 
 using Kind = syntax::Parameter::Kind;
+
+std::string list_of(std::span<const syntax::Parameter> parameters) {
+  std::vector<std::string> names;
+  for (const syntax::Parameter& parameter : parameters)
+    names.push_back(fmt::format("{}{}", parameter.kind == Kind::Variadic ? "*" : "", parameter.name));
+  return fmt::format("its parameters are ({})", fmt::join(names, ", "));
+}
 
 /// Puts each argument in its parameter's slot, leaving the others unbound.
 void bind_arguments(const Context& context, std::string_view callee,
@@ -35,12 +43,10 @@ void bind_arguments(const Context& context, std::string_view callee,
     const auto named = std::ranges::find(parameters, keyword, &syntax::Parameter::name);
     if (named == parameters.end() || named->kind == Kind::PositionalOnly || named == variadic) {
       std::vector<std::string> names;
-      std::string list;
-      for (const syntax::Parameter& parameter : parameters)
-        list += (list.empty() ? "" : ", ") + names.emplace_back(parameter.name);
+      for (const syntax::Parameter& parameter : parameters) names.emplace_back(parameter.name);
       std::erase(names, keyword);
       context.fail(ErrorCode::Arguments, fmt::format("`{}` takes no keyword argument `{}`", callee, keyword),
-                   suggestion(keyword, names, "its parameters are (" + list + ")"));
+                   suggestion(keyword, names, list_of(parameters)));
     }
     Value& slot = slots[static_cast<size_t>(named - parameters.begin())];
     if (!slot.is<Unbound>())
@@ -53,7 +59,7 @@ void bind_arguments(const Context& context, std::string_view callee,
     context.fail(ErrorCode::Arguments,
                  fmt::format("`{}` takes at most {} positional argument{}, but got {}", callee, next,
                              next == 1 ? "" : "s", next + surplus.size()),
-                 "remove the last ones");
+                 list_of(parameters));
   }
 }
 
@@ -82,6 +88,7 @@ Declared Evaluator::annotation_type(const Closure& closure, const syntax::Expr* 
   if (annotation == nullptr) return {};
   const Override at_annotation(context.reporter.span, context.reporter.span);
   const Override not_the_callers(context.reporter.host_call, {});
+  const Override in_annotation(is_in_annotation_, true);
   const Evaluated* evaluated =
       closure.outer == nullptr && closure.scope->evaluated ? &*closure.scope->evaluated : nullptr;
   Value value = None{};
@@ -128,11 +135,12 @@ std::optional<Value> Evaluator::default_value(const Closure& closure, size_t pos
 Frame& Evaluator::enter(const Closure& closure, Arguments arguments) {
   const syntax::Function& function = *closure.function;
   Frame& frame = new_frame(closure);
-  bind_arguments(context, function.name, function.parameters, std::move(arguments), frame.slots);
+  const std::string_view name = written_name(*closure.scope, function);
+  bind_arguments(context, name, function.parameters, std::move(arguments), frame.slots);
   for (size_t i = 0; i < function.parameters.size(); ++i) {
     if (!frame.slots[i].is<Unbound>()) continue;
     std::optional<Value> value = default_value(closure, i);
-    if (!value) missing(context, function.name, function.parameters[i].name);
+    if (!value) missing(context, name, function.parameters[i].name);
     frame.slots[i] = std::move(*value);
   }
   conform_parameters(frame);
@@ -377,6 +385,9 @@ Value Evaluator::call(const Value& callee, Arguments arguments) {
   }
   if (!callee.is<Builtin>() && !callee.is<DType>() && !callee.is<DTypeVariable>())
     context.expected("a function", callee);
+  if (!callee.is<Builtin>() && arguments.size() == 1 && arguments[0].value.is<TuplePtr>() &&
+      !arguments[0].value.as_tuple()->record)
+    return call_library("array", {arguments[0].value, callee});
 
   const BuiltinRow* row = callee.is<Builtin>() ? callee.as<Builtin>()->row : nullptr;
   const size_t least = row != nullptr ? row->least_arguments : 1;

@@ -39,9 +39,11 @@ std::optional<std::string> capture(const syntax::Expr& expr, const Resolver& res
 }  // namespace
 
 Callable define_function(SourceFile source, const std::map<std::string, Known>& annotations,
-                         const std::map<std::string, Known>& defaults, const Resolver& resolve) {
+                         const std::map<std::string, Known>& defaults, const Resolver& resolve,
+                         bool is_saved) {
   const auto scope = std::make_shared<Scope>(syntax::parse_evaluated_function(std::move(source)), false);
   const syntax::Function* function = scope->tree->body[0]->as<syntax::Define>()->function;
+  scope->is_saved = is_saved;
   Evaluated& evaluated = scope->evaluated.emplace();
   evaluated.annotations.insert(annotations.begin(), annotations.end());
   evaluated.defaults.insert(defaults.begin(), defaults.end());

@@ -117,7 +117,7 @@ struct Module {
 
 /// Parses a whole file, and checks each function as far as its parameters allow. Throws `CompileError`, with
 /// every error that does not follow from another.
-Module check_module(SourceFile source);
+Module check_module(SourceFile source, bool is_saved = false);
 
 /// Looks up a free name of a decorated function, or a dotted path from one such as "config.eps".
 using Resolver = std::function<std::optional<Known>(std::string_view path)>;
@@ -125,7 +125,8 @@ using Resolver = std::function<std::optional<Known>(std::string_view path)>;
 /// One decorated `def`, at any indentation, whose decorators are ignored. `annotations` (with "return") and
 /// `defaults` are the evaluated ones, by parameter. `resolve` is not kept. Throws `CompileError`.
 Callable define_function(SourceFile source, const std::map<std::string, Known>& annotations,
-                         const std::map<std::string, Known>& defaults, const Resolver& resolve);
+                         const std::map<std::string, Known>& defaults, const Resolver& resolve,
+                         bool is_saved = false);
 
 /// The functions that `ny.` offers, from the standard library and the built-ins alike.
 std::vector<std::string> library_names(std::string_view prefix = {});

@@ -7,6 +7,7 @@
 #include "check/builtins.h"
 #include "check/constants.h"
 #include "check/evaluator.h"
+#include "check/suggestions.h"
 #include "syntax/parse.h"
 
 namespace nybble::check {
@@ -200,7 +201,10 @@ Value Evaluator::define_class(const Scope& scope, const syntax::Stmt& statement)
   return former({Former::Kind::Data, name});
 }
 
-Value Evaluator::evaluate_annotation(const syntax::Expr& expr) { return unquoted(evaluate(expr)); }
+Value Evaluator::evaluate_annotation(const syntax::Expr& expr) {
+  const Override in_annotation(is_in_annotation_, true);
+  return unquoted(evaluate(expr));
+}
 
 Value Evaluator::unquoted(const Value& annotation) {
   const auto* text = annotation.as<std::string>();

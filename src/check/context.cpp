@@ -7,6 +7,7 @@
 #include "check/constants.h"
 #include "check/declared.h"
 #include "check/quantized.h"
+#include "check/scope.h"
 #include "formats/scalar.h"
 #include "formats/text.h"
 #include "syntax/tree.h"
@@ -101,7 +102,9 @@ std::string Context::show(const Value& value) const {
           [](const DTypeVariable& variable) { return variable.name; },
           [&](const Annotation& annotation) { return "the type " + to_string(declared(*this, annotation)); },
           [](const std::shared_ptr<const RecordClass>& record) { return "the class " + record->name; },
-          [](const Closure& closure) { return fmt::format("the function `{}`", closure.function->name); },
+          [](const Closure& closure) {
+            return fmt::format("the function `{}`", written_name(*closure.scope, *closure.function));
+          },
           [](const PackedPtr& packed) {
             return fmt::format("the function `{}`", packed->closure.function->name);
           },

@@ -2,8 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "check/movement.h"
 #include "check/promote.h"
+#include "check/ranges.h"
 
 namespace nybble::check {
 namespace {
@@ -44,14 +47,15 @@ void require_support(const Context& context, const PrimitiveRow& row, DType dtyp
 }
 
 /// Comparing has an answer even where the other operand could not hold the number.
-DType comparison_dtype(DType dtype, Values operands) {
+DType comparison_dtype(const Context& context, DType dtype, Values operands) {
   if (dtype.is_bool()) return u8;
-  for (const Value& operand : operands) {
-    if (dtype.is_integer() && operand.is<Integer>() && !fits(*operand.as<Integer>(), dtype) && dtype != u64) {
-      return i64;
-    }
-  }
-  return dtype;
+  const auto may_not_fit = [&](const Value& operand) {
+    if (const auto* number = operand.as<Integer>()) return !fits(*number, dtype);
+    const auto* tensor = operand.as<Tensor>();
+    return tensor != nullptr && tensor->is_weak && !context.shape(*tensor).empty() &&
+           !integer_range(context.builder, tensor->id).is_within(integer_range(dtype));
+  };
+  return dtype.is_integer() && dtype != u64 && std::ranges::any_of(operands, may_not_fit) ? i64 : dtype;
 }
 
 }  // namespace
@@ -61,7 +65,8 @@ Tensor apply(Context& context, Primitive primitive, Values operands, std::string
   DType dtype = arithmetic_dtype(promoted);
   if (dtype.is_bool()) primitive = on_bools(primitive);
   const PrimitiveRow& row = row_of(primitive);
-  if (row.gives_bool && !(dtype.is_bool() && row.takes_bool)) dtype = comparison_dtype(dtype, operands);
+  if (row.gives_bool && !(dtype.is_bool() && row.takes_bool))
+    dtype = comparison_dtype(context, dtype, operands);
   if (is_weak && !row.takes_integers) dtype = dtype.is_integer() ? f64 : dtype;
   require_support(context, row, dtype, operands, verb);
 
@@ -82,13 +87,14 @@ Tensor apply(Context& context, Primitive primitive, Values operands, std::string
 }
 
 Tensor select(Context& context, Values operands) {
-  if (element_of(context, operands[0]).dtype != boolean) {
-    context.fail(ErrorCode::DTypeMismatch,
-                 fmt::format("the condition must be bool, but it is {}", context.show(operands[0])),
-                 "compare it, as in `x != 0`");
+  if (const DType given = element_of(context, operands[0]).dtype; given == handle || is_complex(given)) {
+    context.fail(
+        ErrorCode::DTypeMismatch,
+        fmt::format("the condition must be bool or a real number, but it is {}", context.show(operands[0])),
+        "compare it, as in `x != 0`");
   }
   const auto [dtype, is_weak] = promote(context, operands.subspan(1), "choose between");
-  Tensor tensors[] = {to_tensor(context, operands[0]), convert(context, operands[1], dtype),
+  Tensor tensors[] = {cast(context, operands[0], boolean), convert(context, operands[1], dtype),
                       convert(context, operands[2], dtype)};
   broadcast_operands(context, tensors, operands, "broadcast");
   const auto choose = [&](graph::Value if_true, graph::Value if_false) {

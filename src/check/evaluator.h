@@ -108,6 +108,7 @@ class Evaluator {
     Evaluator& evaluator_;
   };
   struct Iteration;
+  struct Selection;
   /// A call that is being inlined.
   struct Activation {
     const syntax::Function* function;
@@ -122,6 +123,9 @@ class Evaluator {
   // expressions.cpp
   Value evaluate(const syntax::Expr& expr);
   Value evaluate_node(const syntax::Expr& expr);
+  Value evaluate_call(const syntax::Expr& expr);
+  Value evaluate_index(const Value& object, const syntax::Expr& index);
+  Value binary_as_written(const syntax::Binary& node, const Value& left, const Value& right);
   Value evaluate_truth(const syntax::Expr& expr);
   Value evaluate_logical(const syntax::Logical& node, syntax::Range range, bool wants_truth);
   /// Copying values is work too.
@@ -181,6 +185,13 @@ class Evaluator {
   Value evaluate_global(const Scope& scope, const syntax::Stmt& statement, std::string_view name);
   std::optional<Value> module_member(std::string_view module, std::string_view name);
   std::optional<Value> library_member(std::string_view name);
+  /// What a file imports from a module other than nybble. Of NumPy's, that is nybble's of the same name.
+  Value foreign_member(const std::string& path);
+
+  // selection.cpp
+  /// Does nothing, and says so, unless the value reads through the mask that the target has.
+  bool assign_selected(const syntax::Assign& node);
+  Value evaluate_selected(const syntax::Expr& expr, const Selection& selection);
 
   // statements.cpp
   void execute(syntax::Block block);
@@ -193,6 +204,7 @@ class Evaluator {
   void execute_if(const syntax::If& node, syntax::Range range, syntax::Block& rest);
   void execute_assert(const syntax::Assert& node, syntax::Range range);
   void assign(const syntax::Expr& target, Value value);
+  Value with_part(const Tensor& whole, const Value& index, const Value& value);
   void exit_by(Frame::Exit exit);
   void unless_skipping(const std::function<void()>& action);
   /// Runs whichever side the truth takes, or both if that is not known yet, and joins the variables.
@@ -219,6 +231,7 @@ class Evaluator {
   std::map<const syntax::Stmt*, Type> open_classes_;
   std::vector<DataClass> read_classes_;
   bool is_in_quotes_ = false;
+  bool is_in_annotation_ = false;
   Frame* frame_ = nullptr;
   std::map<std::pair<const syntax::Stmt*, std::string_view>, Value> globals_;
   /// While a global is evaluated, its scope shows only the statements before it.
@@ -231,9 +244,5 @@ class Evaluator {
 
 /// Whether every path through the block returns, breaks, continues or fails.
 bool always_exits(syntax::Block block);
-
-/// "did you mean `x`?" if one of the candidates is a likely correction, and otherwise the fallback.
-std::string suggestion(std::string_view name, std::span<const std::string> candidates,
-                       std::string_view fallback);
 
 }  // namespace nybble::check

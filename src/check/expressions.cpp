@@ -1,9 +1,42 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "check/boxes.h"
 #include "check/evaluator.h"
 
 namespace nybble::check {
+namespace {
+
+/// Finds `Reporter::integer_operand`.
+class IntegerOperand {
+ public:
+  IntegerOperand(const Context& context, const Scope& scope) : context_(context), scope_(scope) {}
+
+  void add(const syntax::Expr& expr, const Value& value) {
+    const auto* tensor = value.as<Tensor>();
+    if (tensor == nullptr || tensor->is_weak || !context_.dtype(*tensor).is_integer()) return;
+    text_ = scope_.tree->text(expr.range);
+    count_ += expr.as<syntax::Starred>() != nullptr ? 2 : 1;
+  }
+
+  /// The library keeps that of the user's call.
+  std::string_view text() const {
+    constexpr size_t longest_shown = 60;
+    if (scope_.is_library) return context_.reporter.integer_operand;
+    const bool is_short =
+        text_.size() <= longest_shown && text_.find_first_of("\r\n") == std::string_view::npos;
+    return count_ == 1 && is_short ? text_ : "";
+  }
+
+ private:
+  const Context& context_;
+  const Scope& scope_;
+  std::string_view text_;
+  int count_ = 0;
+};
+
+}  // namespace
 
 Evaluator::Step::Step(Evaluator& evaluator) : evaluator_(evaluator) {
   if (++evaluator.steps_ > max_steps) {
@@ -73,7 +106,7 @@ Value Evaluator::evaluate_node(const syntax::Expr& expr) {
             const Value left = evaluate(*node.left);
             const Value right = evaluate(*node.right);
             here();
-            return binary(node.op, left, right);
+            return binary_as_written(node, left, right);
           },
           [&](const syntax::Logical& node) { return evaluate_logical(node, expr.range, false); },
           [&](const syntax::Conditional& node) {
@@ -82,21 +115,7 @@ Value Evaluator::evaluate_node(const syntax::Expr& expr) {
                 [&] { return evaluate(*node.if_false); });
           },
           [&](const syntax::Lambda& lambda) { return make_closure(*lambda.function); },
-          [&](const syntax::Call& node) {
-            const Value callee = evaluate(*node.callee);
-            Arguments arguments;
-            std::vector<Value> items;
-            for (const auto& [keyword, value] : node.arguments) {
-              append_item(*value, items);
-              for (Value& item : items) arguments.push_back({keyword, std::move(item)});
-              items.clear();
-              check_tuple_size(arguments.size());
-            }
-            here();
-            const Override on_path(context.typing.path,
-                                   context.typing.site(reinterpret_cast<uintptr_t>(&expr)));
-            return call(callee, std::move(arguments));
-          },
+          [&](const syntax::Call&) { return evaluate_call(expr); },
           [&](const syntax::Attribute& node) {
             const Value object = evaluate(*node.object);
             here();
@@ -104,7 +123,7 @@ Value Evaluator::evaluate_node(const syntax::Expr& expr) {
           },
           [&](const syntax::Subscript& node) {
             const Value object = evaluate(*node.object);
-            const Value index = evaluate(*node.index);
+            const Value index = evaluate_index(object, *node.index);
             here();
             // In `List[tuple[A, B]]` the tuple is one argument, which only the syntax tells.
             const bool is_one_tuple = index.is<TuplePtr>() && !node.index->as<syntax::Sequence>();
@@ -123,6 +142,55 @@ Value Evaluator::evaluate_node(const syntax::Expr& expr) {
             return tuple_of(std::move(items));
           }},
       expr.node);
+}
+
+Value Evaluator::evaluate_call(const syntax::Expr& expr) {
+  const syntax::Call& node = *expr.as<syntax::Call>();
+  const Value callee = evaluate(*node.callee);
+  Arguments arguments;
+  IntegerOperand integer(context, *frame_->closure.scope);
+  std::vector<Value> items;
+  for (const auto& [keyword, value] : node.arguments) {
+    append_item(*value, items);
+    for (Value& item : items) {
+      integer.add(*value, item);
+      arguments.push_back({keyword, std::move(item)});
+    }
+    items.clear();
+    check_tuple_size(arguments.size());
+  }
+  point_at(expr.range);
+  const Override on_path(context.typing.path, context.typing.site(reinterpret_cast<uintptr_t>(&expr)));
+  const Override shown(context.reporter.integer_operand, integer.text());
+  return call(callee, std::move(arguments));
+}
+
+/// A list is a tuple here, so `x[[0, 2]]` would be one element where NumPy takes two rows.
+Value Evaluator::evaluate_index(const Value& object, const syntax::Expr& index) {
+  Value value = evaluate(index);
+  const Scope& scope = *frame_->closure.scope;
+  if (!object.is<Tensor>() || !value.is<TuplePtr>() || scope.is_library || scope.is_saved) return value;
+  const auto* sequence = index.as<syntax::Sequence>();
+  // In `x[[0, 2], 1]` the bracket is the first item's.
+  const bool has_own_bracket =
+      sequence != nullptr ? sequence->items.empty() || sequence->items[0]->range.begin > index.range.begin
+                          : index.as<syntax::Comprehension>() != nullptr;
+  const auto is_position = [](const Value& item) { return item.is_numeric() || item.is<TuplePtr>(); };
+  if (has_own_bracket && scope.tree->text(index.range).starts_with('[') &&
+      std::ranges::all_of(value.as_tuple()->items, is_position)) {
+    point_at(index.range);
+    context.fail(ErrorCode::Unsupported, "a list as a whole subscript is outside nybble's subset of NumPy",
+                 "add `...` to take several items of the first axis, as in `x[[0, 2], ...]`");
+  }
+  return value;
+}
+
+Value Evaluator::binary_as_written(const syntax::Binary& node, const Value& left, const Value& right) {
+  IntegerOperand integer(context, *frame_->closure.scope);
+  integer.add(*node.left, left);
+  integer.add(*node.right, right);
+  const Override shown(context.reporter.integer_operand, integer.text());
+  return binary(node.op, left, right);
 }
 
 Value Evaluator::evaluate_truth(const syntax::Expr& expr) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "check/constants.h"
 #include "check/elementwise.h"
@@ -78,15 +79,43 @@ Size element_position(Context& context, const Value& value, const Size& extent, 
   return is_negative == Verdict::Proved ? index + extent : floor_mod(index, extent);
 }
 
+Values items_in(const Value& index) {
+  return index.is<TuplePtr>() ? Values(index.as_tuple()->items) : Values(&index, 1);
+}
+
 bool is_mask(const Context& context, const Value& item) {
+  if (const TupleData* list = item.as_tuple()) {
+    return !list->items.empty() &&
+           std::ranges::all_of(list->items, [&](const Value& each) { return is_mask(context, each); });
+  }
   return item.is_numeric() && element_of(context, item).dtype.is_bool();
+}
+
+bool has_many(const Context& context, const Value& item) {
+  return item.is<TuplePtr>() || !shape_of(context, item).empty();
+}
+
+Describe cannot_assign(const Context& context, const Tensor& tensor, const Value& value) {
+  return [&] {
+    return fmt::format("cannot assign {} to part of {}", context.show(value), context.show(tensor));
+  };
+}
+
+/// In the tensor's dtype.
+Tensor assignable(Context& context, const Tensor& tensor, const Value& value) {
+  const DType dtype = context.dtype(tensor);
+  if (common_element({dtype}, element_of(context, value)) != Element{dtype}) {
+    context.fail(ErrorCode::DTypeMismatch, cannot_assign(context, tensor, value)(),
+                 fmt::format("cast the value to {}", dtype.name()));
+  }
+  return convert(context, value, dtype);
 }
 
 Selectors selectors_of(Context& context, const Tensor& tensor, const Value& index,
                        bool gathers_scalars = false) {
   using enum Selector::Kind;
   const Shape& shape = context.shape(tensor);
-  const Values items = index.is<TuplePtr>() ? Values(index.as_tuple()->items) : Values(&index, 1);
+  const Values items = items_in(index);
   const auto ellipses = static_cast<size_t>(std::ranges::count_if(items, &Value::is<Ellipsis>));
   const size_t used =
       items.size() - ellipses - static_cast<size_t>(std::ranges::count_if(items, &Value::is<None>));
@@ -109,12 +138,11 @@ Selectors selectors_of(Context& context, const Tensor& tensor, const Value& inde
       selectors.push_back({NewAxis, {0, 1, 1}});
     } else if (is_mask(context, item)) {
       context.fail(ErrorCode::Unsupported, "selecting by a mask is outside nybble's subset of NumPy",
-                   "use ny.where");
+                   "use ny.where; a mask can only assign, as in `x[m] = 0` or `x[m] = y[m] * 2`");
     } else if (item.is<Stride>() && !item.as<Stride>()->is_range) {
       selectors.push_back({Slice, slice_of(context, *item.as<Stride>(), shape[axis++])});
-    } else if (item.is<TuplePtr>() || !shape_of(context, item).empty() ||
-               (gathers_scalars && item.is<Tensor>() &&
-                !context.builder.constant_code(item.as<Tensor>()->id))) {
+    } else if (has_many(context, item) || (gathers_scalars && item.is<Tensor>() &&
+                                           !context.builder.constant_code(item.as<Tensor>()->id))) {
       selectors.push_back(
           {Gather, {0, 1, shape[axis++]}, item.is<TuplePtr>() ? table(context, item, i64) : item});
     } else {
@@ -226,31 +254,12 @@ Tensor subscript(Context& context, const Tensor& tensor, const Value& index) {
 }
 
 Tensor update(Context& context, const Tensor& tensor, const Value& index, const Value& value) {
-  const DType dtype = context.dtype(tensor);
-  const auto what = [&] {
-    return fmt::format("cannot assign {} to part of {}", context.show(value), context.show(tensor));
-  };
-  if (common_element({dtype}, element_of(context, value)) != Element{dtype}) {
-    context.fail(ErrorCode::DTypeMismatch, what(), fmt::format("cast the value to {}", dtype.name()));
-  }
-  const Tensor converted = convert(context, value, dtype);
+  const Tensor converted = assignable(context, tensor, value);
   const Shape& whole = context.shape(tensor);
-  if (is_mask(context, index) && context.shape(converted).empty() &&
-      shape_of(context, index).size() == whole.size()) {
-    const Value operands[] = {broadcast_to(context, to_tensor(context, index), whole, what), converted,
-                              tensor};
-    return select(context, operands);
-  }
-
   const Selectors selectors = selectors_of(context, tensor, index);
-  if (std::ranges::count(selectors, Selector::Kind::Gather, &Selector::kind) > 0) {
-    context.fail(ErrorCode::Unsupported,
-                 "assigning through a tensor of indices is outside nybble's subset of NumPy",
-                 "assign in a loop, or use ny.where");
-  }
   const std::vector<size_t> order = axis_order(selectors);
   const Shape shape = shape_of(selectors, order);
-  const Tensor patch = broadcast_to(context, converted, shape, what);
+  const Tensor patch = broadcast_to(context, converted, shape, cannot_assign(context, tensor, value));
   const auto write = [&](graph::Value into, graph::Value from) {
     Shape axes = index_variables(shape);
     Shape target = coordinates_of(selectors, order, axes);
@@ -261,6 +270,122 @@ Tensor update(Context& context, const Tensor& tensor, const Value& index, const 
   Tensor result{write(tensor.id, patch.id)};
   if (tensor.imaginary) result.imaginary = write(*tensor.imaginary, patch.imaginary.value());
   return result;
+}
+
+std::optional<MaskedPart> masked_part(Context& context, const Tensor& tensor, const Value& index) {
+  const Values items = items_in(index);
+  const auto found = std::ranges::find_if(items, [&](const Value& item) { return is_mask(context, item); });
+  if (found == items.end()) return std::nullopt;
+  const Values before(items.begin(), found);
+  const Values after(found + 1, items.end());
+  const auto picks_many = [&](const Value& item) {
+    return is_mask(context, item) || has_many(context, item);
+  };
+  if (std::ranges::any_of(before, picks_many) || std::ranges::any_of(after, picks_many)) {
+    context.fail(ErrorCode::Unsupported,
+                 "a mask beside another, or beside a tensor of indices, is outside nybble's subset of NumPy",
+                 "make one mask of all their axes");
+  }
+  const Tensor mask = found->is<TuplePtr>() ? table(context, *found, boolean) : to_tensor(context, *found);
+  const size_t mask_axes = context.shape(mask).size();
+  std::vector<Value> plain(before.begin(), before.end());
+  plain.insert(plain.end(), mask_axes, Stride{false, tuple_of({None{}, None{}, None{}})});
+  plain.insert(plain.end(), after.begin(), after.end());
+  const Value whole_axes = tuple_of(std::move(plain));
+
+  const Shape shape = context.shape(subscript(context, tensor, whole_axes));
+  const auto keeps_axes = std::not_fn(&Value::is_numeric);
+  const auto axes_of = [&](Values some) {
+    return static_cast<size_t>(std::ranges::count_if(some, keeps_axes));
+  };
+  const size_t later_axes = std::ranges::any_of(before, &Value::is<Ellipsis>)
+                                ? axes_of(after)
+                                : shape.size() - axes_of(before) - mask_axes;
+  const auto end = shape.end() - static_cast<ptrdiff_t>(later_axes);
+  const Shape covered(end - static_cast<ptrdiff_t>(mask_axes), end);
+  const Tensor fitted = broadcast_to(context, mask, covered, [&] {
+    return fmt::format("the mask {} does not suit {}", context.show(mask), context.show(tensor));
+  });
+  const Tensor stretched = reindex(context, fitted, shape, [&](const Shape& axes) {
+    const auto last = axes.end() - static_cast<ptrdiff_t>(later_axes);
+    return Shape(last - static_cast<ptrdiff_t>(mask_axes), last);
+  });
+  const bool integers_are_neighbours = std::ranges::is_partitioned(before, keeps_axes) &&
+                                       std::ranges::is_partitioned(after, &Value::is_numeric);
+  return MaskedPart{whole_axes, stretched, mask_axes, later_axes,
+                    integers_are_neighbours || shape.size() == mask_axes + later_axes};
+}
+
+Value spread(Context& context, const MaskedPart& part, const Value& value) {
+  const Shape& shape = shape_of(context, value);
+  if (shape.size() <= part.later_axes) return value;
+  const size_t selected = shape.size() - part.later_axes - 1;
+  if (shape[selected] != 1 || !part.stays_in_place) {
+    context.fail(
+        ErrorCode::Unsupported,
+        fmt::format("assigning {} through a mask is outside nybble's subset of NumPy", context.show(value)),
+        "give all the selected elements one value, or read through the same mask: `x[m] = y[m]`");
+  }
+  std::vector<std::optional<Size>> sizes(shape.begin(), shape.end());
+  sizes.insert(sizes.erase(sizes.begin() + static_cast<ptrdiff_t>(selected)), part.mask_axes, Size(1));
+  return reshape(context, *value.as<Tensor>(), sizes);
+}
+
+Tensor update_masked(Context& context, const Tensor& tensor, const MaskedPart& part, const Value& value) {
+  Tensor patch = assignable(context, tensor, value);
+  const Tensor old = subscript(context, {tensor.id, tensor.imaginary}, part.index);
+  if (!context.shape(patch).empty())
+    patch = broadcast_to(context, patch, context.shape(old), cannot_assign(context, tensor, value));
+  const Value choices[] = {part.mask, patch, old};
+  const Tensor chosen = select(context, choices);
+  return old.id == tensor.id ? chosen : update(context, tensor, part.index, chosen);
+}
+
+std::optional<Scatter> scatter(Context& context, const Tensor& tensor, const Value& index,
+                               const Value& value) {
+  const auto is_indices = [&](const Value& item) { return has_many(context, item); };
+  if (std::ranges::none_of(items_in(index), is_indices)) return std::nullopt;
+  const Selectors selectors = selectors_of(context, tensor, index);
+  std::vector<Value> indices;
+  for (const Selector& selector : selectors) {
+    if (selector.kind == Selector::Kind::Gather) indices.push_back(selector.indices);
+  }
+  const Shape turns = common_shape(context, indices);
+  const std::optional<Size> count = element_count(turns);
+  std::vector<Value> items;
+  std::vector<Value> varies;
+  auto next = indices.begin();
+  for (const Value& item : items_in(index)) {
+    varies.emplace_back(is_indices(item));
+    if (!is_indices(item)) {
+      items.push_back(item);
+      continue;
+    }
+    const Tensor all = broadcast_to(context, to_tensor(context, *next++), turns, [&] {
+      return fmt::format("cannot broadcast the indices {}", context.show(indices, " and "));
+    });
+    items.emplace_back(reshape(context, all, {&count, 1}));
+  }
+
+  Tensor values = assignable(context, tensor, value);
+  if (!context.shape(values).empty()) {
+    const std::vector<size_t> order = axis_order(selectors);
+    const auto first =
+        std::ranges::find(order, Selector::Kind::Gather, [&](size_t i) { return selectors[i].kind; }) -
+        order.begin();
+    Shape shape = shape_of(selectors, order);
+    const auto place = shape.erase(shape.begin() + first, shape.begin() + first + std::ssize(indices));
+    std::vector<std::optional<Size>> by_turn{count};
+    by_turn.insert(by_turn.end(), shape.begin(), shape.end());
+    shape.insert(place, turns.begin(), turns.end());
+    std::vector<size_t> turns_first(shape.size());
+    std::iota(turns_first.begin(), turns_first.end(), size_t{0});
+    std::rotate(turns_first.begin(), turns_first.begin() + first,
+                turns_first.begin() + first + std::ssize(turns));
+    values = broadcast_to(context, values, shape, cannot_assign(context, tensor, value));
+    values = reshape(context, transpose(context, values, turns_first), by_turn);
+  }
+  return Scatter{tuple_of(std::move(items)), tuple_of(std::move(varies)), *count, values};
 }
 
 }  // namespace nybble::check

@@ -176,7 +176,7 @@ bool is_constant(const Context& context, const Value& value) {
 }
 
 void collect_leaves(const Value& value, std::vector<Value>& leaves) {
-  if (!value.is<TuplePtr>()) return leaves.push_back(value);
+  if (!value.is<TuplePtr>() || is_quantized(value.as_tuple())) return leaves.push_back(value);
   for (const Value& item : value.as_tuple()->items) collect_leaves(item, leaves);
 }
 
@@ -231,6 +231,7 @@ Value unpack_bits(Context& context, Values arguments) {
 
 Value join(Context& context, Values arguments) {
   const std::vector<Value>& pieces = arguments[0].as_tuple()->items;
+  for (const Value& piece : pieces) element_of(context, piece);  // Before its rank is taken for 0.
   return concatenate(context, pieces, context.axis(arguments[1], shape_of(context, pieces[0]).size()));
 }
 

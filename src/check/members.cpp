@@ -1,5 +1,5 @@
 // The parts of a value: attributes, subscripts and items.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -10,6 +10,7 @@
 #include "check/indexing.h"
 #include "check/promote.h"
 #include "check/quantized.h"
+#include "check/suggestions.h"
 
 namespace nybble::check {
 namespace {
@@ -69,12 +70,15 @@ Value tuple_element(Context& context, const Value& object, const Value& index) {
 
 Value Evaluator::attribute(const Value& object, std::string_view name) {
   std::vector<std::string> candidates;
-  std::string_view way_out = "docs/language.md lists what there is";
+  std::string way_out;
   if (const auto* import = object.as<Import>()) {
     if (auto member = module_member(import->module, name)) return std::move(*member);
+    way_out = "in Python, `help(nybble)` lists the functions that kernels can call";
     if (import->module == "nybble") {
       candidates = Library::get().function_names();
       for (const DType dtype : DType::built_in()) candidates.emplace_back(dtype.name());
+    } else if (module_member("nybble", name)) {
+      way_out = fmt::format("use `ny.{}`", name);
     }
   } else if (object.is_numeric()) {
     if (auto found = tensor_attribute(context, object, name)) return std::move(*found);
@@ -86,6 +90,11 @@ Value Evaluator::attribute(const Value& object, std::string_view name) {
     }
     candidates = {"dtype", "shape", "ndim", "size", "reshape", "transpose"};
     candidates.insert(candidates.end(), std::begin(shared_methods), std::end(shared_methods));
+    way_out = "in Python, `help(nybble)` lists the functions that take a tensor";
+    if (module_member("nybble", name)) {
+      candidates.clear();
+      way_out = fmt::format("use the function, as in `ny.{}(x)`", name);
+    }
   } else if (object.is<Boxed>()) {
     if (auto found = object_attribute(context, object, name)) return std::move(*found);
     way_out = "take a data value apart with `match`, and read a reference with `.value`";
@@ -99,6 +108,7 @@ Value Evaluator::attribute(const Value& object, std::string_view name) {
     const auto field = std::ranges::find(fields, name);
     if (field != fields.end()) return tuple->items[static_cast<size_t>(field - fields.begin())];
     candidates = fields;
+    way_out = fmt::format("its fields are {}", fmt::join(fields, ", "));
     if (name == "_replace") return Method{tuple_of({tuple->record, object})};
     if (is_quantized(tuple)) {
       if (const auto property = library_member(fmt::format("_quantized_property_{}", name)))
@@ -110,8 +120,9 @@ Value Evaluator::attribute(const Value& object, std::string_view name) {
     if (const std::optional<Evaluated>& evaluated = frame_->closure.scope->evaluated) {
       const auto found = evaluated->captured.find(path);
       if (found != evaluated->captured.end()) return from_known(context, found->second, path);
+      return foreign_object(path);
     }
-    return foreign_object(path);
+    return foreign_member(path);
   }
   if (frame_ != nullptr && frame_->closure.scope->is_library)
     element_of(context, object);  // It wanted a tensor.

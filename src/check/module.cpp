@@ -87,7 +87,19 @@ void add_type(const Scope& scope, const syntax::Stmt& statement, Module& module)
 Callable define(const std::shared_ptr<Scope>& scope, const syntax::Function* function,
                 std::vector<Diagnostic>& faults) {
   Definition definition{scope, function};
+  std::vector<Diagnostic> lost;
+  for (const LostWrite& write : scope->is_saved ? std::vector<LostWrite>{} : find_lost_writes(*function)) {
+    if (write.needs_tensor) {
+      scope->lost_writes.emplace(write.statement, write);
+    } else if (lost.size() < syntax::max_faults) {
+      lost.push_back(write.fault(*scope->tree));
+    }
+  }
   std::optional<Signature> signature = check_definition(definition, faults);
+  if (signature && !lost.empty()) {
+    faults.insert(faults.end(), lost.begin(), lost.end());
+    signature.reset();
+  }
   if (!signature || signature->is_summary)
     scope->summaries.emplace(function, signature ? signature->description.type : std::nullopt);
   if (!signature) return nullptr;
@@ -108,8 +120,10 @@ void throw_faults(const std::vector<Diagnostic>& faults) {
 namespace {
 
 /// The module is whole only if there is no fault.
-Module check_statements(std::shared_ptr<const syntax::Tree> tree, std::vector<Diagnostic>& faults) {
+Module check_statements(std::shared_ptr<const syntax::Tree> tree, bool is_saved,
+                        std::vector<Diagnostic>& faults) {
   const auto scope = std::make_shared<Scope>(std::move(tree), false, &faults);
+  scope->is_saved = is_saved;
   Module module;
   Functions functions;
   for (const syntax::Stmt* statement : scope->tree->body) {
@@ -143,13 +157,13 @@ Module check_statements(std::shared_ptr<const syntax::Tree> tree, std::vector<Di
 
 }  // namespace
 
-Module check_module(SourceFile source) {
+Module check_module(SourceFile source, bool is_saved) {
   std::vector<Diagnostic> faults;
   const std::shared_ptr<const syntax::Tree> tree = syntax::parse_module(std::move(source), faults);
-  Module module = check_statements(tree, faults);
+  Module module = check_statements(tree, is_saved, faults);
   if (std::optional<SourceFile> kernels = syntax::without_python_parts(*tree, faults)) {
     faults.clear();
-    module = check_statements(syntax::parse_module(std::move(*kernels), faults), faults);
+    module = check_statements(syntax::parse_module(std::move(*kernels), faults), is_saved, faults);
   }
   throw_faults(faults);
   return module;

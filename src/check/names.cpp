@@ -2,49 +2,22 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "check/boxes.h"
 #include "check/builtins.h"
 #include "check/constants.h"
 #include "check/evaluator.h"
 #include "check/merge.h"
+#include "check/suggestions.h"
 
 namespace nybble::check {
 namespace {
-
-size_t edit_distance(std::string_view a, std::string_view b) {
-  std::vector<size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), size_t{0});
-  for (const char letter : a) {
-    size_t diagonal = row[0]++;
-    for (size_t j = 1; j < row.size(); ++j) {
-      const size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
-      diagonal = std::exchange(row[j], std::min({replaced, row[j] + 1, row[j - 1] + 1}));
-    }
-  }
-  return row.back();
-}
 
 bool is_usable_module(std::string_view module) {
   return module == "nybble" || module == "math" || module == "typing";
 }
 
 }  // namespace
-
-std::string suggestion(std::string_view name, std::span<const std::string> candidates,
-                       std::string_view fallback) {
-  constexpr size_t longest_compared = 64;
-  std::string best(fallback);
-  size_t least = name.size() <= longest_compared ? std::min<size_t>(name.size() / 2, 2) + 1 : 0;
-  for (const std::string& candidate : candidates) {
-    if (const size_t distance = least > 0 ? edit_distance(name, candidate) : 0; distance < least) {
-      least = distance;
-      best = fmt::format("did you mean `{}`?", candidate);
-    }
-  }
-  return best;
-}
 
 void Evaluator::point_at(const Scope& scope, syntax::Range range) {
   if (scope.is_library || is_in_quotes_) return;
@@ -153,12 +126,21 @@ std::optional<Value> Evaluator::module_member(std::string_view module, std::stri
                                            : library_member(name);
 }
 
+Value Evaluator::foreign_member(const std::string& path) {
+  constexpr std::string_view numpy = "numpy.";
+  // As an annotation, `np.float32` says nothing of the rank.
+  if (!path.starts_with(numpy) || is_in_annotation_) return foreign_object(path);
+  const std::string_view name = std::string_view(path).substr(numpy.size());
+  if (name == "bool_") return boolean;
+  return module_member("nybble", name).value_or(foreign_object(path));
+}
+
 Value Evaluator::evaluate_global(const Scope& scope, const syntax::Stmt& statement, std::string_view name) {
   if (const auto* definition = statement.as<syntax::Define>()) return Closure{&scope, definition->function};
   if (const auto* import = statement.as<syntax::Import>()) {
     const std::string module(import->module);
     if (import->member.empty()) return is_usable_module(module) ? Import{module} : foreign_object(module);
-    if (!is_usable_module(module)) return foreign_object(fmt::format("{}.{}", module, import->member));
+    if (!is_usable_module(module)) return foreign_member(fmt::format("{}.{}", module, import->member));
     if (auto member = module_member(module, import->member)) return std::move(*member);
     point_at(scope, statement.range);
     return attribute(Import{module}, import->member);
@@ -171,6 +153,7 @@ Value Evaluator::evaluate_global(const Scope& scope, const syntax::Stmt& stateme
     return former({Former::Kind::Data, open->second});
   const Step step(*this);
   const Override unquoted_again(is_in_quotes_, false);
+  const Override for_any_use(is_in_annotation_, false);
   const Span use = context.reporter.span;
   Frame& frame = new_frame(Closure{&scope, nullptr});
   frame.global_statement = &statement;

@@ -1,21 +1,19 @@
 #include "check/promote.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>
 
 #include "check/boxes.h"
 #include "check/quantized.h"
+#include "check/ranges.h"
 
 namespace nybble::check {
 namespace {
 
 /// Python's tower: an integer adapts to a float, and a float to a complex number.
 int height_of(DType dtype) { return is_complex(dtype) ? 2 : dtype.is_float() ? 1 : 0; }
-
-Integer least_of(DType dtype) { return dtype.is_signed_integer() ? -(Integer{1} << (dtype.bits() - 1)) : 0; }
-Integer greatest_of(DType dtype) { return least_of(dtype) + (Integer{1} << dtype.bits()) - 1; }
 
 std::optional<DType> common_dtype(DType a, DType b) {
   if (a.is_integer() != b.is_integer()) return std::nullopt;
@@ -33,33 +31,80 @@ graph::Value double_constant(Context& context, double value) {
   return context.builder.constant(f64, std::bit_cast<uint64_t>(value));
 }
 
-/// A Python integer never wraps on its way into a dtype.
+constexpr std::string_view how_to_fit = "use a wider dtype, or cast it to make it wrap";
+
+/// The part of the dtype's range that a value of `source` can be compared with.
+std::pair<int64_t, int64_t> limits_within(DType dtype, DType source) {
+  return {static_cast<int64_t>(std::max(integer_range(dtype).least, integer_range(source).least)),
+          static_cast<int64_t>(std::min<Integer>(integer_range(dtype).greatest, INT64_MAX))};
+}
+
+void assert_range(Context& context, graph::Value value, DType dtype) {
+  Builder& builder = context.builder;
+  const DType source = builder.type(value).dtype;
+  const auto [least, greatest] = limits_within(dtype, source);
+  const auto above = builder.map(Primitive::LessEqual, {builder.scalar(least, source), value});
+  const auto below = builder.map(Primitive::LessEqual, {value, builder.scalar(greatest, source)});
+  auto inside = builder.map(Primitive::And, {above, below});
+  for (Shape shape = builder.type(inside).shape; !shape.empty();) {
+    shape.pop_back();
+    inside = builder.emit(graph::Reduce{Primitive::And, shape.size()}, {inside}, {boolean, shape});
+  }
+  const std::string text = fmt::format("a Python integer does not fit in {}: {}", dtype.name(), how_to_fit);
+  builder.effect(graph::Assert{{context.reporter.attributed(text), {}}}, {inside});
+}
+
+/// Most such tensors are proved to fit. Of the others, most choose among scalars, which are quick to test.
+void require_range_of_elements(Context& context, const Tensor& tensor, DType dtype) {
+  const Builder& builder = context.builder;
+  const IntegerRange range = integer_range(builder, tensor.id);
+  if (range.is_within(integer_range(dtype))) return;
+  if (context.shape(tensor).empty()) return assert_range(context, tensor.id, dtype);
+  for (const Integer example : range.examples) {
+    if (fits(example, dtype)) continue;
+    context.fail(
+        ErrorCode::OutOfRange,
+        fmt::format("{} can hold {}, which does not fit in {}", context.show(tensor), example, dtype.name()),
+        fmt::format("it is made of Python numbers, so it takes the dtype that it meets; give it one "
+                    "with a cast, such as ny.{}(...)",
+                    range.is_within(integer_range(i16))   ? "i16"
+                    : range.is_within(integer_range(i32)) ? "i32"
+                                                          : "i64"));
+  }
+  Builder::Ids doubtful = choices_behind(builder, tensor.id);
+  std::erase_if(doubtful,
+                [&](graph::Value id) { return integer_range(builder, id).is_within(integer_range(dtype)); });
+  const auto is_unknown_scalar = [&](graph::Value id) {
+    return builder.type(id).rank() == 0 && !builder.constant_code(id);
+  };
+  if (!std::ranges::all_of(doubtful, is_unknown_scalar)) doubtful = {tensor.id};
+  for (const graph::Value id : doubtful) assert_range(context, id, dtype);
+}
+
+/// A Python integer never wraps on its way into a dtype, nor does a tensor that is made of them.
 void require_range(Context& context, const Value& value, DType dtype) {
   const auto what = [&] { return fmt::format("{} does not fit in {}", context.show(value), dtype.name()); };
-  constexpr std::string_view way_out = "use a wider dtype, or cast it to make it wrap";
   if (const auto* number = value.as<Integer>()) {
-    if (!fits(*number, dtype)) context.fail(ErrorCode::OutOfRange, what(), way_out);
+    if (!fits(*number, dtype)) context.fail(ErrorCode::OutOfRange, what(), how_to_fit);
     return;
   }
-  const auto* tensor = value.as<Tensor>();
   const DType source = element_of(context, value).dtype;
-  if (!source.is_integer() || dtype.holds(source) || !shape_of(context, value).empty()) return;
-  const auto least = static_cast<int64_t>(std::max(least_of(dtype), least_of(source)));
-  const auto greatest = static_cast<int64_t>(std::min<Integer>(greatest_of(dtype), INT64_MAX));
-  if (tensor == nullptr) {
-    const Size& size = *value.as<Size>();
-    const auto complain = [&] { return Complaint{ErrorCode::OutOfRange, what(), {"it is {}", {size}}}; };
-    context.sizes.require(SizeFact::at_most(least, size), complain);
-    if (dtype != u64) context.sizes.require(SizeFact::at_most(size, greatest), complain);
-    return;
-  }
-  Builder& builder = context.builder;
-  const auto above = builder.map(Primitive::LessEqual, {builder.scalar(least, source), tensor->id});
-  const auto below = builder.map(Primitive::LessEqual, {tensor->id, builder.scalar(greatest, source)});
-  const auto inside = builder.map(Primitive::And, {above, below});
-  if (builder.constant_code(inside) == 1U) return;
-  const std::string text = fmt::format("a Python integer does not fit in {}: {}", dtype.name(), way_out);
-  builder.effect(graph::Assert{{context.reporter.attributed(text), {}}}, {inside});
+  if (!source.is_integer() || dtype.holds(source)) return;
+  if (const auto* tensor = value.as<Tensor>()) return require_range_of_elements(context, *tensor, dtype);
+  const auto [least, greatest] = limits_within(dtype, source);
+  const Size& size = *value.as<Size>();
+  const auto complain = [&] { return Complaint{ErrorCode::OutOfRange, what(), {"it is {}", {size}}}; };
+  context.sizes.require(SizeFact::at_most(least, size), complain);
+  if (dtype != u64) context.sizes.require(SizeFact::at_most(size, greatest), complain);
+}
+
+std::string how_to_meet(const Context& context, DType a, DType b) {
+  if (a == handle || b == handle) return "handles can only be moved";
+  if (a.is_integer() && b.is_integer()) return "no integer dtype holds both; cast one";
+  const std::string_view integer = context.reporter.integer_operand;
+  return fmt::format(
+      "an integer and a float need a cast{} ny.{}({})", integer.empty() ? ", such as" : ": write",
+      part_dtype(a) == f64 || part_dtype(b) == f64 ? "f64" : "f32", integer.empty() ? "x" : integer);
 }
 
 }  // namespace
@@ -105,12 +150,10 @@ Element promote(const Context& context, Values operands, std::string_view verb) 
     const Element next = element_of(context, operand);
     const auto joined = common_element(common, next);
     if (!joined) {
-      std::string_view way_out = "an integer and a float need a cast, such as ny.f32(x)";
-      if (common.dtype.is_integer() && next.dtype.is_integer())
-        way_out = "no integer dtype holds both; cast one";
-      if (common.dtype == handle || next.dtype == handle) way_out = "handles can only be moved";
+      const auto own = [](Element each) { return each.is_weak && each.dtype.is_float() ? f32 : each.dtype; };
       context.fail(ErrorCode::DTypeMismatch,
-                   fmt::format("cannot {} {}", verb, context.show(operands, " and ")), way_out);
+                   fmt::format("cannot {} {}", verb, context.show(operands, " and ")),
+                   how_to_meet(context, own(common), own(next)));
     }
     common = *joined;
   }
@@ -124,7 +167,7 @@ DType native_dtype(DType dtype) {
   return dtype.is_float() && !dtype.is_native() ? f32 : dtype;
 }
 
-bool fits(Integer value, DType dtype) { return least_of(dtype) <= value && value <= greatest_of(dtype); }
+bool fits(Integer value, DType dtype) { return IntegerRange{value, value}.is_within(integer_range(dtype)); }
 
 Tensor to_tensor(Context& context, const Value& value) {
   if (const auto* tensor = value.as<Tensor>()) return *tensor;

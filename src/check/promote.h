@@ -33,7 +33,7 @@ bool fits(Integer value, DType dtype);
 
 /// In its own dtype; for a Python number that is bool, i64, u64, f64 or complex128.
 Tensor to_tensor(Context& context, const Value& value);
-/// Into the dtype that `promote` chose. A Python integer must be in its range.
+/// Into the dtype that `promote` chose. A Python integer, or each in a tensor of them, must be in its range.
 Tensor convert(Context& context, const Value& value, DType dtype);
 
 /// Applies a function of graph values to a real tensor, or to both parts of a complex one.

@@ -42,6 +42,8 @@ struct Reporter {
   std::string_view library_call;
   /// The function that the host called, while its arguments are matched: a fault then is the caller's.
   std::string_view host_call;
+  /// The source of the operation's integer tensor, if it has just one, to show a cast of it.
+  std::string_view integer_operand;
 
   /// The message, with the library function that it is about.
   std::string attributed(std::string_view message) const {

@@ -78,6 +78,13 @@ const syntax::Stmt* Scope::find(std::string_view name, uint32_t before) const {
   return nullptr;
 }
 
+std::string_view written_name(const Scope& scope, const syntax::Function& function) {
+  for (const std::string_view prefix : {"_math_", "_method_", "_property_", "_python_"}) {
+    if (scope.is_library && function.name.starts_with(prefix)) return function.name.substr(prefix.size());
+  }
+  return function.name;
+}
+
 Library::Library() {
   for (const auto& [file, text] : library_files) {
     const auto scope =

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "check/check.h"
+#include "check/lost_writes.h"
 #include "syntax/diagnostic.h"
 #include "syntax/tree.h"
 
@@ -41,9 +42,16 @@ struct Scope {
   /// The signatures that can stand for their functions, and nothing for a function that has an error. Filled
   /// while the file is checked, before any other thread sees it.
   std::unordered_map<const syntax::Function*, std::optional<Type>> summaries;
+  /// Whether a write that nothing reads is let be. A saved file keeps the meaning that it was saved with.
+  bool is_saved = false;
+  /// The augmented assignments that are faults if they meet a tensor. Filled as `summaries` is.
+  std::unordered_map<const syntax::Stmt*, LostWrite> lost_writes;
   /// The names of its data types, each defined on first use, under a lock.
   mutable std::map<const syntax::Stmt*, Type> data_types;
 };
+
+/// As its callers write it: the library's `_method_reshape` is `reshape`.
+std::string_view written_name(const Scope& scope, const syntax::Function& function);
 
 struct Definition {
   std::shared_ptr<const Scope> scope;

@@ -10,6 +10,7 @@
 #include "check/evaluator.h"
 #include "check/indexing.h"
 #include "check/merge.h"
+#include "check/promote.h"
 #include "check/quantized.h"
 
 namespace nybble::check {
@@ -25,16 +26,6 @@ void poison_target(Frame& frame, const syntax::Expr& target) {
   if (const auto* sequence = target.as<syntax::Sequence>()) {
     for (const syntax::Expr* item : sequence->items) poison_target(frame, *item);
   }
-}
-
-/// The list in `list.append(item)`, which rebinds it as `x[i] = v` does.
-const syntax::Expr* appended_list(const syntax::Expr& expr) {
-  const auto* call = expr.as<syntax::Call>();
-  const auto* method =
-      call != nullptr && call->arguments.size() == 1 ? call->callee->as<syntax::Attribute>() : nullptr;
-  const auto* name =
-      method != nullptr && method->name == "append" ? method->object->as<syntax::Name>() : nullptr;
-  return name != nullptr && name->slot != syntax::Name::global && name->hops == 0 ? method->object : nullptr;
 }
 
 }  // namespace
@@ -97,7 +88,7 @@ void Evaluator::execute_or_recover(const syntax::Stmt& statement, syntax::Block&
 }
 
 void Evaluator::execute_assign(const syntax::Assign& node, syntax::Range range) {
-  if (node.value == nullptr) return;
+  if (node.value == nullptr || assign_selected(node)) return;
   Declared type =
       node.annotation != nullptr ? declared(context, evaluate_annotation(*node.annotation)) : Declared{};
   // A reference's type cannot change once it is made, so it is made with the declared one.
@@ -117,7 +108,12 @@ void Evaluator::execute_assign(const syntax::Assign& node, syntax::Range range) 
 
 void Evaluator::execute_simple(const syntax::Stmt& statement) {
   if (const auto* node = statement.as<syntax::Assign>()) {
+    const Scope& scope = *frame_->closure.scope;
+    const auto lost = scope.lost_writes.find(&statement);
+    const bool is_lost =
+        lost != scope.lost_writes.end() && !shape_of(context, evaluate(*node->targets[0])).empty();
     execute_assign(*node, statement.range);
+    if (is_lost) throw lost->second.fault(*scope.tree);
   } else if (const auto* exit = statement.as<syntax::Return>()) {
     Value result = exit->value != nullptr ? evaluate(*exit->value) : None{};
     (*frame_)[Frame::Result] = std::move(result);
@@ -157,6 +153,15 @@ Value Evaluator::as_tuple_like(const syntax::Sequence& targets, const Value& val
   return refreshed(context, value);
 }
 
+Value Evaluator::with_part(const Tensor& whole, const Value& index, const Value& value) {
+  if (const std::optional<MaskedPart> part = masked_part(context, whole, index))
+    return update_masked(context, whole, *part, spread(context, *part, value));
+  if (const std::optional<Scatter> writes = scatter(context, whole, index, value))
+    return call_library("_assign_in_turn",
+                        {whole, writes->index, writes->varies, writes->count, writes->values});
+  return update(context, whole, index, value);
+}
+
 void Evaluator::assign(const syntax::Expr& target, Value value) {
   if (const auto* name = target.as<syntax::Name>()) {
     const bool is_global = name->slot == syntax::Name::global;
@@ -171,10 +176,10 @@ void Evaluator::assign(const syntax::Expr& target, Value value) {
   }
   if (const auto* part = target.as<syntax::Subscript>()) {
     const Value whole = evaluate(*part->object);
-    const Value index = evaluate(*part->index);
+    const Value index = evaluate_index(whole, *part->index);
     point_at(target.range);
     if (const auto* tensor = whole.as<Tensor>())
-      return assign(*part->object, update(context, *tensor, index, value));
+      return assign(*part->object, with_part(*tensor, index, value));
     if (!whole.is<TuplePtr>() || index.is<Stride>())
       context.expected("a tensor, or one item of a list", whole);
     element(whole, index);  // Checks the index.

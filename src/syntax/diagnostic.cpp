@@ -59,6 +59,7 @@ std::string_view name_of(ErrorCode code) {
     case ErrorCode::NotConstant: return "not-constant";
     case ErrorCode::PathMismatch: return "path-mismatch";
     case ErrorCode::Assertion: return "assertion";
+    case ErrorCode::LostWrite: return "lost-write";
     case ErrorCode::WrongKind: return "wrong-kind";
     case ErrorCode::InfiniteType: return "infinite-type";
     case ErrorCode::MissingCase: return "missing-case";

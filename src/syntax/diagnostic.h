@@ -26,6 +26,7 @@ enum class ErrorCode : uint8_t {
   NotConstant,
   PathMismatch,
   Assertion,
+  LostWrite,
   WrongKind,
   InfiniteType,
   MissingCase,

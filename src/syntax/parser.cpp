@@ -21,7 +21,6 @@ constexpr Refusal refusals[] = {
     {"del", "`del`", "remove it: a tensor is freed after its last use"},
     {"global", "`global`", "return the value instead"},
     {"nonlocal", "`nonlocal`", "return the value instead, or keep it in a ny.Ref"},
-    {"raise", "`raise`", "use `assert condition, \"message\"`"},
     {"try", "`try`", "test the condition with `if` or `assert`"},
     {"with", "`with`", "move it out of the kernel"},
     {"yield", "`yield`", "return a tuple"},

@@ -132,7 +132,8 @@ class Parser {
   void imports(StmtList& out);
   std::string_view dotted_name();
   Block block();
-  const Stmt* if_statement();
+  void if_statement(StmtList& out);
+  Assert raised();
   const Stmt* loop();
   const Stmt* class_definition();
   const Stmt* definition(bool is_evaluated);

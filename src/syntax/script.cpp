@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 #include "syntax/lexer.h"
@@ -15,6 +16,7 @@ struct Part {
   std::string_view name;
   bool is_marked = false;
   bool is_for_python = false;
+  bool looks_like_python = false;  // It raises or uses NumPy, so any fault may be of the subset's rules.
 };
 
 struct Outline {
@@ -30,6 +32,11 @@ Outline outline_of(const Tree& tree) {
     while (tokens[at].kind != TokenKind::Newline) ++at;
     return at;
   };
+  std::unordered_set<std::string_view> python_words{"raise"};
+  for (const Stmt* statement : tree.body) {
+    const auto* import = statement->as<Import>();
+    if (import != nullptr && import->module == "numpy") python_words.insert(import->alias);
+  }
   Outline outline;
   for (size_t at = 0; tokens[at].kind != TokenKind::End;) {
     const size_t first = at;
@@ -49,6 +56,7 @@ Outline outline_of(const Tree& tree) {
     if (part.name.empty()) continue;
     part.range = {offset(first), offset(at)};
     for (size_t i = first + 1; i < at; ++i) {
+      part.looks_like_python |= python_words.contains(tokens[i].text);
       if (tokens[i].kind == TokenKind::Name && tokens[i - 1].text != ".")
         outline.mentions.emplace(tokens[i].text, outline.parts.size());
     }
@@ -60,7 +68,7 @@ Outline outline_of(const Tree& tree) {
 }  // namespace
 
 std::optional<SourceFile> without_python_parts(const Tree& tree, std::span<const Diagnostic> faults) {
-  if (std::ranges::count(faults, ErrorCode::Unsupported, &Diagnostic::code) == 0) return std::nullopt;
+  if (faults.empty()) return std::nullopt;
   auto [parts, mentions] = outline_of(tree);
   const bool marks_kernels = std::ranges::any_of(parts, &Part::is_marked);
   const auto may_be_for_python = [&](const Part& part) {
@@ -73,8 +81,9 @@ std::optional<SourceFile> without_python_parts(const Tree& tree, std::span<const
   for (const Diagnostic& fault : faults) {
     const auto part = std::ranges::partition_point(
         parts, [&](const Part& each) { return each.range.end <= fault.offset(); });
-    if (fault.code() == ErrorCode::Unsupported && part != parts.end() &&
-        part->range.begin <= fault.offset() && may_be_for_python(*part))
+    if (part == parts.end() || part->range.begin > fault.offset() || !may_be_for_python(*part)) continue;
+    if (fault.code() == ErrorCode::Unsupported || fault.code() == ErrorCode::LostWrite ||
+        part->looks_like_python)
       add(*part);
   }
   if (found.empty()) return std::nullopt;

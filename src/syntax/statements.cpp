@@ -65,7 +65,7 @@ bool Parser::skip_main_block() {
 }
 
 void Parser::statement(StmtList& out) {
-  if (at("if")) return out.push_back(if_statement());
+  if (at("if")) return if_statement(out);
   if (at("for") || at("while")) return out.push_back(loop());
   if (at("def") || at("@")) return out.push_back(definition(false));
   if (at("class")) return out.push_back(class_definition());
@@ -87,6 +87,7 @@ void Parser::simple_statement(StmtList& out) {
     return add(Return{at(TokenKind::Newline) || at(";") ? nullptr : expression_list()});
   }
   if (accept("assert")) return add(Assert{expression(), accept(",") ? expression() : nullptr});
+  if (accept("raise")) return add(raised());
   if (const bool is_break = accept("break"); is_break || accept("continue")) {
     Loop* loop = scopes_.back().loop;
     if (loop == nullptr) fail(since(begin), "this is outside any loop", "use `return` to leave a function");
@@ -162,7 +163,18 @@ Block Parser::block() {
   return keep_all(body);
 }
 
-const Stmt* Parser::if_statement() {
+/// `raise ValueError(message)` is `assert False, message`. Whatever the class, the error is nybble's own.
+Assert Parser::raised() {
+  const Range keyword = range_of(tokens_[at_ - 1].text);
+  const std::string_view kind = at(TokenKind::Name) ? dotted_name() : "";
+  const std::span<const Argument> given = accept("(") ? arguments() : std::span<const Argument>();
+  if (kind.empty() || given.size() > 1 || at("from"))
+    unsupported(keyword, "this form of `raise`", R"(write `raise ValueError("message")`)");
+  return {keep(Expr{Singleton::False, keyword}),
+          given.empty() ? keep(Expr{StringLiteral{kind}, range_of(kind)}) : given[0].value};
+}
+
+void Parser::if_statement(StmtList& out) {
   const uint32_t begin = here();
   ++at_;
   If node{.condition = expression()};
@@ -170,11 +182,19 @@ const Stmt* Parser::if_statement() {
   node.then_block = block();
   if (at("elif")) {
     const Nested nested(*this);
-    node.else_block = keep_all(StmtList{if_statement()});
+    StmtList rest;
+    if_statement(rest);
+    node.else_block = keep_all(rest);
   } else if (accept("else")) {
     node.else_block = block();
   }
-  return keep(Stmt{node, header});
+  const Assert* guard = node.then_block.size() == 1 ? node.then_block[0]->as<Assert>() : nullptr;
+  if (guard == nullptr || tree_.text(guard->condition->range) != "raise")
+    return out.push_back(keep(Stmt{node, header}));
+  // As an `assert`, a guard on sizes is a precondition, and what follows it is under no branch.
+  const Expr* holds = keep(Expr{Unary{Operator::Not, node.condition}, node.condition->range});
+  out.push_back(keep(Stmt{Assert{holds, guard->message}, header}));
+  out.insert(out.end(), node.else_block.begin(), node.else_block.end());
 }
 
 const Stmt* Parser::loop() {

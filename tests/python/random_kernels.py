@@ -92,6 +92,8 @@ class Generator(Operations):
         """Mostly drops one whose elements are nearly all alike, since it would hide faults before it."""
         name = f"v{len(self.statements)}"
         lines = (value.text if "$" in value.text else f"$ = {value.text}").replace("$", name)
+        if "] = " in lines:  # Later statements may want only its shape, which would make the write an error.
+            lines += f"\n{name} = {name}"
         operands = tuple(sorted(names_in(lines) - {name}))
         source = Case(operands, {name: lines}, (name,)).source()
         is_full_size = all(probed_size(axis.size) == axis.size for axis in self.axes)

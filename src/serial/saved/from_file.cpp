@@ -61,7 +61,7 @@ class SourceError : public CompileError {
 
 auto checked(const Text& text, const auto& check) {
   try {
-    return check(Source{text.source, text.file, text.first_line});
+    return check(Source{text.source, text.file, text.first_line, true});
   } catch (const CompileError& error) {
     throw SourceError(fmt::format("{}\n{}: that source was loaded from here", error.what(), text.place));
   }
@@ -229,7 +229,7 @@ class Loader {
       };
       return checked(function.text, [&](Source source) {
         return check::define_function({std::move(source.name), std::move(source.text), source.first_line},
-                                      annotations, defaults, resolve);
+                                      annotations, defaults, resolve, source.is_saved);
       });
     })};
   }

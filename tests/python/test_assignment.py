@@ -1,0 +1,187 @@
+"""Assigning through masks and indices, and writes that would be lost."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+
+import nybble as ny
+from numpy_oracle import agree, assert_same, kernel, module, whole
+
+ARRAYS = {
+    "x": whole(4, 4),
+    "y": whole(4, 4, seed=1),
+    "t": whole(4, 4, 4, seed=2),
+    "v": whole(4, seed=3),
+    "a": whole(4, 4, dtype=np.int32, seed=4),
+    "b": whole(4, 4, dtype=np.int32, seed=5) % 3 - 1,
+    "m": whole(4, 4, seed=6) > 0,
+    "r": np.array([True, False, False, True]),
+    "i": np.array([3, 0, -1, 1]),
+    "j": np.array([[0, 2], [1, -1]], np.int8),
+    "k": np.arange(23) % 4,
+}
+
+
+def source_and_arguments(statement):
+    names = [name for name in ARRAYS if re.search(rf"\b{name}\b", statement)]
+    source = f"def f({', '.join(names)}):\n    {statement}\n    return {statement[0]}"
+    return source, tuple(ARRAYS[name] for name in names)
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "x[r] = 0",
+        "x[r] = v",
+        "x[r] = v[None]",
+        "x[:, v > 0] = 0",
+        "x[:, r] = v[:, None]",
+        "x[1:3, r] = 7",
+        "x[2, r] = 7",
+        "x[:, [True, False, True, False]] = 7",
+        "x[None, r] = 7",
+        "t[m] = v",
+        "t[:, m] = v[:, None]",
+        "t[..., r] = x[..., None]",
+        "t[r, ..., 1] = v",
+        "t[0, :, r] = 5",
+        "t[:, r, ::2] += 1",
+        "x[m] = y[m]",
+        "x[m] *= 2",
+        "x[r] -= v",
+        "x[:, r] = -y[:, r] * v[:, None]",
+        "x[x > y] = ny.maximum(y[x > y], 0) + abs(x[x > y])",
+        "x[m] = a[m].astype(f32).clip(0, 2) + y.max()",
+        "x[m] = ny.where(y[m] > 0, x[m], 0.5)",
+        "a[b != 0] //= b[b != 0]",
+        "a[b != 0] %= b[b != 0]",
+        "a[b >= 0] **= b[b >= 0]",
+        "x[i] = 0",
+        "x[i] = y",
+        "x[:, i] = y",
+        "x[:, i] = v",
+        "x[:, [0, 2]] = 0",
+        "x[[0, 2], ...] = v",
+        "x[ny.arange(4), i] -= 1",
+        "x[j] = t[:2, :2]",
+        "x[j, i[:2]] = y[:2, :2]",
+        "v[k] = k.astype(f32)",
+        "v[k] += 1",
+        "x[k] = x[k[::-1]]",
+        "x[k[:0]] = 1",
+        "t[:, j, 1:] = y[:, None, None, 1:]",
+        "t[i, :, i] = x",
+        "t[0, :, i] = x",
+        "t[:, 0, i] = x",
+    ],
+)
+def test_assignments_agree_with_numpy(statement):
+    agree(*source_and_arguments(statement))
+
+
+@pytest.mark.parametrize(
+    ("statement", "words"),
+    [
+        ("x[m] = v", "read through the same mask"),
+        ("x[r] = y", "read through the same mask"),
+        ("x[m] = y[~m]", "selecting by a mask"),
+        ("x[r] = v[r]", "selecting by a mask"),
+        ("x[m] -= x[m].mean()", "selecting by a mask"),
+        ("x[m] = ny.cumsum(x[m])", "selecting by a mask"),
+        ("x[m] /= len(x[m])", "selecting by a mask"),
+        ("x[r] = x[r] @ y", "selecting by a mask"),
+        ("x[r, r] = 0", "a mask beside another"),
+        ("x[r, i] = 0", "a mask beside another"),
+        ("t[0, :, r] = v[:, None]", "read through the same mask"),
+        ("a[m] = x[m]", "cast the value to i32"),
+        ("x[[0, 2]] = 0", "as in `x[[0, 2], ...]`"),
+        ("x = x[[0, 2]]", "as in `x[[0, 2], ...]`"),
+        ("x[i + 1] = 0", "an index is out of range"),
+        ("x[r[1:]] = 0", "size"),
+    ],
+)
+def test_what_would_differ_from_numpy_is_refused(statement, words):
+    source, arguments = source_and_arguments(statement)
+    with pytest.raises(ny.Error, match=re.escape(words)):
+        kernel(source)(*arguments)
+
+
+def function(body):
+    return "def f(x, n):\n" + "".join(f"    {line}\n" for line in body.split("\n"))
+
+
+LOST = [
+    ("blocks = x.reshape(-1, 2)\nblocks[:, 0] = 1\nreturn x", "blocks", "not even a view"),
+    ("part = x[:2]\npart *= 2\nreturn x", "part", "not even a view"),
+    ("y = x\nx += 1\nreturn y", "x", "return `x`"),
+    ("for row in x:\n    row -= row.max()\nreturn x", "row", "loop over its positions"),
+    ("for i, row in enumerate([x, x]):\n    row[i] = 0\nreturn x", "row", "loop over its positions"),
+    ("x[n] = 0", "x", "return `x`"),
+    ("x[0], x[1] = x[1], x[0]", "x", "return `x`"),
+    ("x[x > 0] *= 2", "x", "return `x`"),
+    ("for i in range(1, len(x)):\n    x[i] += x[i - 1]", "x", "return `x`"),
+    ("y = x.T\nfor i in range(n):\n    for j in range(y.shape[1]):\n        y[i, j] = 0\nreturn x", "y", ""),
+    ("y = x\ny[0] = 1\ny = x + 1\nreturn y", "y", ""),
+    ("y = x\nif n > 0:\n    y[0] = 1\n    return x\nreturn y", "y", ""),
+    ("y = x\nwhile y.sum() < n:\n    y[0] = 99\n    break\nreturn x", "y", ""),
+    ("def clear(v):\n    v[0] = 0\nclear(x)\nreturn x", "v", "return `v`"),
+    ("def push(items):\n    items.append(x)\nrows = [x]\npush(rows)\nreturn rows", "items", "return `items`"),
+]
+
+
+@pytest.mark.parametrize(("body", "name", "words"), LOST)
+def test_a_write_that_nothing_reads_is_refused(body, name, words):
+    with pytest.raises(ny.CompileError, match=rf"lost-write.*only `{name}`") as caught:
+        kernel(function(body))(whole(4, 4), 2)
+    assert words in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "i = 0\nx[i] = 1\ni += 1\nn -= 1\nreturn x",
+        "total = x.sum()\ny = x * total\ntotal *= 2\nreturn y",
+        "out = 0 * x\nfor i in range(n):\n    out += x\n    x *= 2\nreturn out",
+        "s = 0 * x\nfor i in range(n):\n    for j in range(n):\n        s += x\n    x[i] = 1\nreturn s",
+        "while x.sum() < 99:\n    n += 1\n    x += 1\nreturn ny.i64(n)",
+        "for i in range(n):\n    if i == 0:\n        x[0] = 1\n        continue\n    return x\nreturn -x",
+        "for i in range(n):\n    x[i] = 1\n    break\nreturn x",
+        "x[0] = 1\nif n > 5:\n    x = -x\nreturn x",
+        "x[0] = 1\nmatch n:\n    case 9:\n        x = -x\n    case _:\n        pass\nreturn x",
+        "total = lambda: x.sum()\nx[0] = 1\nreturn total()",
+        "def outer():\n    return (lambda: x + 1)()\nx += 1\nreturn outer()",
+        "x[0] = 1\ndef g(v=x):\n    return v\nreturn g()",
+        "x[0] = 1\nreturn [x[i] for i in range(2)]",
+        "y = 0 * x\nx[0] = 1\ny[x > 0] = 1\nreturn y",
+        "x[0] = 1\nassert x[0, 0] == 1\nreturn ny.i64(n)",
+        "rows = []\nrows.append(x)\nreturn x * len(rows)",
+        "def clear(v):\n    v[0] = 0\n    return v\nreturn clear(x)",
+    ],
+)
+def test_a_write_that_something_may_read_stands(body):
+    agree(function(body), (whole(4, 4), 2))
+
+
+def test_a_write_through_a_reference_stands():
+    f = kernel(function("r = ny.Ref(x)\ndef clear(c):\n    c.value[0] = 0\nclear(r)\nreturn r.value"))
+    assert f(np.ones(2), 0).tolist() == [0, 1]
+
+
+def test_a_lost_write_to_a_part_is_found_without_a_call():
+    with pytest.raises(ny.CompileError, match="lost-write"):
+        module("def append(cache, new, position): cache[position] = new")
+
+
+def test_a_saved_file_keeps_its_meaning():
+    saved = ny.dumps(module("def f(x):\n    y = x\n    pass\n    return x"), "json")
+    assert "pass" in json.dumps(json.loads(saved))
+    loaded = ny.loads(saved.replace("pass", "y[[0, 1]] = 1; y += 1"))
+    assert_same(loaded.f(np.zeros((2, 2))), np.zeros((2, 2)))
+
+
+def test_augmented_assignment_promotes_as_its_operator_does():
+    f = kernel("def f(x, y):\n    x += y\n    return x")
+    for x, y in [(np.float16([1]), np.float32([2**-20])), (np.uint8([200]), np.uint16([100]))]:
+        assert_same(f(x, y), x + y)
