@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 
 #include "cuda/queue.h"
 #include "nybble/data_type.h"
@@ -46,6 +47,27 @@ struct Layout {
   }
 };
 
+/// Pairs of 4-bit elements lengthen the last axis, and other lanes become one.
+Tensor with_lanes(const Tensor& whole, int64_t lanes, Storage storage) {
+  Layout layout;
+  for (size_t axis = 0; axis < whole.rank(); axis++)
+    layout.add_axis(whole.shape()[axis], whole.strides()[axis] * lanes);
+  if (whole.dtype().bits() == 4 && lanes == 2 && whole.rank() > 0) {
+    if (whole.shape().back() > 1 && whole.strides().back() != 1 && whole.element_count() > 0) {
+      throw CallError(
+          "its pairs of 4-bit elements are not adjacent on the last axis; pass the tensor as it was stored, "
+          "and transpose or slice it inside the kernel");
+    }
+    layout.rank--;
+    layout.add_axis(2 * whole.shape().back(), 1);
+  } else {
+    layout.add_axis(lanes, 1);
+  }
+  return {
+      whole.dtype(), whole.data(), {layout.shape.data(), layout.rank}, {layout.strides.data(), layout.rank},
+      whole.owner(), storage};
+}
+
 template <class Managed>
 std::shared_ptr<Managed> own(Managed* tensor) {
   return {tensor, [](Managed* held) {
@@ -74,7 +96,8 @@ struct Export {
     bool copy = options.copy || packed != source.is_packed() ||
                 (options.as_pairs && !can_share_pairs(source)) ||
                 std::ranges::any_of(source.strides(), [](int64_t step) { return step < 0; });
-    Tensor tensor = copy ? source.copy(packed) : source;
+    std::optional<Tensor> copied;
+    const Tensor& tensor = copy ? copied.emplace(source.copy(packed)) : source;
 
     auto self = std::make_unique<Export>();
     self->owner = tensor.owner();
@@ -123,39 +146,19 @@ Tensor from_dlpack(const DLTensor& tensor, uint64_t flags, std::shared_ptr<void>
   if (tensor.ndim < 0 || (tensor.ndim > 0 && !tensor.shape))
     throw CallError("the DLPack tensor has no shape");
   auto rank = static_cast<size_t>(tensor.ndim);
-  // This counts whole DLPack elements, and supplies the strides if there are none.
-  Tensor whole(dtype, tensor.data, {tensor.shape, rank}, {tensor.strides, tensor.strides ? rank : 0});
-  if (!tensor.data && whole.element_count() > 0) throw CallError("the DLPack tensor has no data");
-
   Storage storage{.packed = (flags & DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED) == 0,
                   .read_only = (flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0};
   if (is_cuda(tensor.device)) {
     storage.device = {tensor.device.device_id, library};
     if (library == nullptr) owner = cuda::held_while_in_use(storage.device.cuda, std::move(owner));
   }
-  int64_t lanes = tensor.dtype.lanes;
-  Layout layout;
-  for (size_t axis = 0; axis < rank; axis++)
-    layout.add_axis(whole.shape()[axis], whole.strides()[axis] * lanes);
-  if (dtype.bits() == 4 && lanes == 2 && rank > 0) {
-    if (whole.shape().back() > 1 && whole.strides().back() != 1 && whole.element_count() > 0) {
-      throw CallError(
-          "its pairs of 4-bit elements are not adjacent on the last axis; pass the tensor as it was stored, "
-          "and "
-          "transpose or slice it inside the kernel");
-    }
-    layout.rank--;
-    layout.add_axis(2 * whole.shape().back(), 1);
-  } else if (lanes > 1) {
-    layout.add_axis(lanes, 1);
-  }
   void* data = tensor.data ? static_cast<std::byte*>(tensor.data) + tensor.byte_offset : nullptr;
-  return {dtype,
-          data,
-          {layout.shape.data(), layout.rank},
-          {layout.strides.data(), layout.rank},
-          std::move(owner),
-          storage};
+  // This counts whole DLPack elements, and supplies the strides if there are none.
+  Tensor whole(dtype, data, {tensor.shape, rank}, {tensor.strides, tensor.strides ? rank : 0},
+               std::move(owner), storage);
+  if (!data && whole.element_count() > 0) throw CallError("the DLPack tensor has no data");
+  if (tensor.dtype.lanes > 1) whole = with_lanes(whole, tensor.dtype.lanes, storage);
+  return whole;
 }
 
 Tensor from_dlpack(DLManagedTensorVersioned* tensor) {
