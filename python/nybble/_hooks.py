@@ -231,6 +231,8 @@ def _from_torch(torch: Any, tensor: Any, role: Role) -> Tensor:
     if role == Role.OUT:
         if tensor.is_conj() or tensor.is_neg():
             raise CallError("a conjugated or negated view cannot be written")
+        if getattr(tensor, "_refuses_writes", False) and not isinstance(tensor, torch.nn.Parameter):
+            raise CallError("a packed layer's `weight` is a decoded copy, so it cannot be written")
         mark_written(tensor)
     resolved = tensor.detach().resolve_conj().resolve_neg()
     if tensor.device.type == "cuda":

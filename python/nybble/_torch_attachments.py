@@ -1,5 +1,7 @@
 """What users attach to a layer: hooks, and the attributes that those read. A packed layer takes them over."""
 
+from typing import Any
+
 from torch import nn
 
 from ._native import Error
@@ -37,7 +39,8 @@ def copy_attachments(linear: nn.Module, packed: nn.Module) -> None:
     for name in _HOOKS:
         getattr(packed, name).update(getattr(linear, name))
     packed._is_full_backward_hook = linear._is_full_backward_hook
-    for key, hook in linear._load_state_dict_pre_hooks.items():
+    wrapped: dict[int, Any] = linear._load_state_dict_pre_hooks
+    for key, hook in wrapped.items():
         if getattr(hook, "with_module", False):  # Then it holds a weak reference to its layer.
             packed._load_state_dict_pre_hooks[key] = type(hook)(hook.hook, packed)
 

@@ -19,6 +19,8 @@ _LOST_WRITE = (
 class DecodedWeight(torch.Tensor):
     """Its views and its `.data` refuse writes too. Whatever is computed from it is a plain tensor."""
 
+    _refuses_writes = True  # For `out=`, which PyTorch does not see.
+
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -44,6 +46,7 @@ class DecodedWeight(torch.Tensor):
         return self.as_subclass(torch.Tensor).__reduce_ex__(protocol)  # type: ignore[no-untyped-call]
 
 
+_is_alias = vars(torch._C)["_is_alias_of"]
 _SET_DATA = vars(torch._C.TensorBase)["data"].__set__
 
 
@@ -60,5 +63,5 @@ def _guarding_views(result: Any, guarded: list[DecodedWeight]) -> Any:
         return type(result)(_guarding_views(each, guarded) for each in result)
     if isinstance(result, np.ndarray) and guarded and not result.flags.owndata:
         result.flags.writeable = False
-    is_view = type(result) is torch.Tensor and any(torch._C._is_alias_of(result, each) for each in guarded)
+    is_view = type(result) is torch.Tensor and any(_is_alias(result, each) for each in guarded)
     return result.as_subclass(DecodedWeight) if is_view else result

@@ -265,13 +265,14 @@ class Linear(nn.Module):
     @property
     def weight(self) -> torch.Tensor:
         """The weights, decoded anew, for code that reads a layer's `weight` in place of calling it."""
-        decoded: torch.Tensor
         if torch.compiler.is_compiling():
-            decoded = _dequantize(self._weights(), self._dtype)
-            return decoded
-        with torch.inference_mode(False):  # Which would leave the tensor no count of its writes.
-            decoded = _dequantize(self._weights(), self._dtype)
-            return decoded.as_subclass(DecodedWeight)
+            return self._decoded()
+        with torch.inference_mode(False):  # In that mode, the tensor would keep no count of its writes.
+            return self._decoded().as_subclass(DecodedWeight)
+
+    def _decoded(self) -> torch.Tensor:
+        decoded: torch.Tensor = _dequantize(self._weights(), self._dtype)
+        return decoded
 
     def extra_repr(self) -> str:
         return f"{self.in_features}, {self.out_features}, bias={self.bias is not None}, format={self.format}"

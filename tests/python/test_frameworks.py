@@ -164,6 +164,7 @@ def test_a_write_to_a_packed_weight_is_never_lost(mode):
         "layer.weight.data += 1", "layer.weight.data = values", "layer.weight[0] = 0",
         "layer.weight.detach().T.chunk(2)[1].zero_()", "torch.add(values, 1, out=layer.weight)",
         "nn.init.normal_(layer.weight)", "torch._foreach_mul_([layer.weight.data], 2)",
+        "ny.abs(values, out=layer.weight.data)",
     ]  # fmt: skip
     with mode():
         for write in writes:
