@@ -58,7 +58,9 @@ def __getattr__(name: str) -> object:
     if name in _kernel.LIBRARY_CLASSES:
         return globals().setdefault(name, _kernel.library_class(name))
     if name.startswith("_") or name not in _native.library_names():
-        raise AttributeError(f"module 'nybble' has no attribute {name!r}")
+        # An `obj` of its own keeps Python from offering `cos` for `cosh`.
+        context = {"obj": None} if name in vars(_importlib.import_module("numpy")) else {}
+        raise AttributeError(f"module 'nybble' has no attribute {name!r}", **context)
     return globals().setdefault(name, _kernel.library_kernel(name))
 
 

@@ -147,7 +147,8 @@ def _compile_time_value(value: Any) -> Any:
 @functools.cache
 def _numpy_functions() -> dict[int, str]:
     """In a kernel, `np.abs` is `ny.abs`."""
-    return {id(vars(np)[name]): name for name in _native.library_names() if name in vars(np)}
+    theirs = {**vars(np), "norm": np.linalg.norm}
+    return {id(theirs[name]): name for name in _native.library_names() if name in theirs}
 
 
 def _axis(axis: object) -> object:

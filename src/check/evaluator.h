@@ -201,6 +201,7 @@ class Evaluator {
   /// A value of unknown type that is taken apart as a tuple becomes one.
   Value as_tuple_like(const syntax::Sequence& targets, const Value& value);
   void execute_simple(const syntax::Stmt& statement);
+  void execute_for_effect(const syntax::Expr& expr);
   void execute_if(const syntax::If& node, syntax::Range range, syntax::Block& rest);
   void execute_assert(const syntax::Assert& node, syntax::Range range);
   void assign(const syntax::Expr& target, Value value);

@@ -77,6 +77,11 @@ class Liveness {
     return std::move(unread_);
   }
 
+  const Name* changed_parameter() {
+    visit(function_.body);
+    return changed_parameter_;
+  }
+
  private:
   struct Exits {
     const Needs* on_break;
@@ -133,6 +138,7 @@ class Liveness {
   }
 
   void note_write(const Stmt& statement, const Name& name, bool is_to_whole) {
+    if (slot(name) < function_.parameters.size()) changed_parameter_ = &name;
     const bool is_read = needs_[slot(name)] >= (is_to_whole ? Need::Layout : Need::Elements);
     if (is_reporting_ && !is_read) unread_.push_back({&statement, &name, is_to_whole});
   }
@@ -258,6 +264,7 @@ class Liveness {
   Needs captured_;
   Exits exits_{};
   bool is_reporting_ = true;
+  const Name* changed_parameter_ = nullptr;
   std::vector<LostWrite> unread_;
   std::unordered_set<int> loop_variables_;
   std::vector<const syntax::Function*> inner_functions_;
@@ -284,6 +291,10 @@ Diagnostic LostWrite::fault(const syntax::Tree& tree) const {
               : fmt::format("no other variable shares it, not even a view; read `{}` itself afterwards, or "
                             "assign to the tensor that you need",
                             name)};
+}
+
+const Name* changed_parameter(const syntax::Function& function) {
+  return Liveness(function).changed_parameter();
 }
 
 std::vector<LostWrite> find_lost_writes(const syntax::Function& function) {

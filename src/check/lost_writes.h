@@ -24,6 +24,9 @@ struct LostWrite {
 /// Of the function, and of those inside it. Every path counts, whatever its conditions.
 std::vector<LostWrite> find_lost_writes(const syntax::Function& function);
 
+/// A parameter that the function writes to a part of, or augments. Null if there is none.
+const syntax::Name* changed_parameter(const syntax::Function& function);
+
 /// The list in `list.append(item)`, which rebinds it as `x[i] = v` does. Null for any other expression.
 const syntax::Expr* appended_list(const syntax::Expr& expr);
 

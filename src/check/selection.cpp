@@ -15,10 +15,11 @@ using syntax::Operator;
 
 /// Functions of the library's that take each element alone, and that no element can make fail.
 constexpr std::string_view elementwise_functions[] = {
-    "_python_abs", "abs",     "astype",     "ceil",  "clip",  "copysign", "cos",     "erf",
-    "exp",         "exp2",    "expm1",      "floor", "log",   "log10",    "log1p",   "log2",
-    "maximum",     "minimum", "reciprocal", "rint",  "round", "rsqrt",    "sigmoid", "sign",
-    "sin",         "sqrt",    "square",     "tanh",  "trunc", "where"};
+    "_python_abs", "abs",        "absolute",   "astype", "ceil",   "clip",  "copysign",  "cos",
+    "erf",         "exp",        "exp2",       "expm1",  "floor",  "gelu",  "hypot",     "isfinite",
+    "isinf",       "isnan",      "log",        "log10",  "log1p",  "log2",  "logaddexp", "maximum",
+    "minimum",     "nan_to_num", "reciprocal", "relu",   "rint",   "round", "rsqrt",     "sigmoid",
+    "sign",        "silu",       "sin",        "sqrt",   "square", "tanh",  "trunc",     "where"};
 
 bool is_elementwise(const Value& callee) {
   if (const auto* method = callee.as<Method>())

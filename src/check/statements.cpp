@@ -18,6 +18,12 @@ namespace {
 
 bool is_true(const Value& truth) { return truth.is<bool>() && *truth.as<bool>(); }
 
+bool has_axes(const Context& context, const Value& value) {
+  if (const TupleData* tuple = value.as_tuple())
+    return std::ranges::any_of(tuple->items, [&](const Value& item) { return has_axes(context, item); });
+  return value.is<Tensor>() && !context.shape(*value.as<Tensor>()).empty();
+}
+
 Value poison() { return Unbound{std::make_shared<const Conflict>(Conflict{.is_poison = true})}; }
 
 void poison_target(Frame& frame, const syntax::Expr& target) {
@@ -133,8 +139,28 @@ void Evaluator::execute_simple(const syntax::Stmt& statement) {
     assign(*list, None{});  // So that `items` may be the list's only holder.
     assign(*list, appended(std::get<TuplePtr>(std::move(items.variant)), std::move(item)));
   } else {
-    evaluate(expr);
+    execute_for_effect(expr);
   }
+}
+
+/// A function that changes its argument and returns it loses the write as surely if the result is dropped.
+void Evaluator::execute_for_effect(const syntax::Expr& expr) {
+  const Value result = evaluate(expr);
+  const auto* call = expr.as<syntax::Call>();
+  const Scope& scope = *frame_->closure.scope;
+  if (call == nullptr || call->callee->as<syntax::Name>() == nullptr || scope.is_saved ||
+      !has_axes(context, result))
+    return;
+  const Value callee = evaluate(*call->callee);
+  const Closure* closure = closure_in(callee);
+  if (closure == nullptr || closure->scope->is_library) return;
+  const syntax::Name* changed = changed_parameter(*closure->function);
+  if (changed == nullptr) return;
+  point_at(expr.range);
+  context.fail(ErrorCode::LostWrite,
+               fmt::format("`{}` changes only `{}`, its own variable, and its result is dropped",
+                           closure->function->name, changed->text),
+               fmt::format("keep the result, as in `x = {}(x)`", closure->function->name));
 }
 
 void Evaluator::exit_by(Frame::Exit exit) {

@@ -127,6 +127,7 @@ LOST = [
     ("y = x\nif n > 0:\n    y[0] = 1\n    return x\nreturn y", "y", ""),
     ("y = x\nwhile y.sum() < n:\n    y[0] = 99\n    break\nreturn x", "y", ""),
     ("def clear(v):\n    v[0] = 0\nclear(x)\nreturn x", "v", "return `v`"),
+    ("def clear(v):\n    v[0] = 0\n    return v\nclear(x)\nreturn x", "v", "as in `x = clear(x)`"),
     ("def push(items):\n    items.append(x)\nrows = [x]\npush(rows)\nreturn rows", "items", "return `items`"),
 ]
 
@@ -156,6 +157,7 @@ def test_a_write_that_nothing_reads_is_refused(body, name, words):
         "x[0] = 1\nreturn [x[i] for i in range(2)]",
         "y = 0 * x\nx[0] = 1\ny[x > 0] = 1\nreturn y",
         "x[0] = 1\nassert x[0, 0] == 1\nreturn ny.i64(n)",
+        "def checked(v):\n    assert v.ndim == 2\n    return v\nchecked(x)\nreturn x",
         "rows = []\nrows.append(x)\nreturn x * len(rows)",
         "def clear(v):\n    v[0] = 0\n    return v\nreturn clear(x)",
     ],

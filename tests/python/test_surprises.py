@@ -3,12 +3,15 @@
 import itertools
 import math
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
 import nybble as ny
 from numpy_oracle import agree, agree_on, assert_same, kernel, module, whole
+from processes import environment
 
 M, N = np.array([True, True, False, False]), np.array([True, False, True, False])
 
@@ -170,6 +173,15 @@ def test_numpys_functions_are_nybbles():
         ny.compile(source + "np.fft.fft(x)").f(x)
 
 
+def test_numpys_norm_is_nybbles():
+    @ny.kernel
+    def decorated(x):
+        return np.linalg.norm(x)
+
+    for f in (decorated, ny.compile("import numpy as np\ndef f(x): return np.linalg.norm(x)").f):
+        assert f(np.float32([3, 4])) == 5
+
+
 def test_a_scripts_numpy_code_is_still_left_to_python():
     script = """
         import numpy as np
@@ -194,6 +206,17 @@ def test_no_function_of_numpys_is_corrected_to_another():
             meant = re.findall(r"did you mean `(\w+)`", str(error))
             assert meant in ([], [path.split(".")[-1].rstrip("_")]), str(error)
     assert refused > 100
+
+
+def test_nor_does_python_correct_one():
+    done = subprocess.run(
+        [sys.executable, "-c", "import nybble; nybble.cosh"],
+        env=environment(),
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.stderr.endswith("has no attribute 'cosh'\n")
 
 
 def helper(x):
