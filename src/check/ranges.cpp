@@ -86,7 +86,7 @@ class Analysis {
   explicit Analysis(const Builder& builder) : builder_(builder) {}
 
   IntegerRange of(Id value) {
-    const IntegerRange anything = integer_range(builder_.type(value).dtype);
+    IntegerRange anything = integer_range(builder_.type(value).dtype);
     if (const auto found = ranges_.find(value); found != ranges_.end()) return found->second;
     if (++visits_ > max_visits) return anything;
     const std::optional<IntegerRange> range = derive(value);
