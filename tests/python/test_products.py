@@ -113,6 +113,21 @@ def test_blocks_of_your_own(matmul, rng):
     assert_within_bound(matmul(a, b.T), values_of(a), values_of(b).T)
 
 
+def test_groups_whose_size_follows_from_shapes(rng):
+    module = ny.compile(
+        "import nybble as ny\n"
+        "def scaled(x, w, s): return ny.linear(x, w * ny.repeat(s, w.shape[1] // s.shape[1], -1))\n"
+        "def merged(heads, w): return ny.linear(ny.swapaxes(heads, 0, 1).reshape(heads.shape[1], -1), w)\n"
+    )
+    for rows, group in [(2, 128), (2, 32), (2, 24), (2, 64), (40, 16), (40, 64), (40, 9)]:
+        x, w = operand(rng, "f32", (rows, 10 * group)), operand(rng, "f32", (37, 10 * group))
+        scales, heads = operand(rng, "f32", (37, 10)), x.reshape(rows, 10, group).swapaxes(0, 1).copy()
+        assert_within_bound(
+            module.scaled(x, w, scales), values_of(x), values_of(w * scales.repeat(group, -1)).T
+        )
+        assert_within_bound(module.merged(heads, w), values_of(x), values_of(w).T)
+
+
 def test_strided_operands(rng):
     x = operand(rng, "f32", (90, 90))
     for a, b in [(x.T, x), (x[::-1, ::2], x[::2, 1:]), (np.broadcast_to(x[0], (3, 90)), x.T)]:

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "passes/plan/groups.h"
 #include "passes/plan/limits.h"
 #include "passes/plan/plan_maker.h"
 
@@ -109,20 +110,27 @@ void PlanMaker::add_product(BufferId buffer, const Node& node, const graph::Cont
   plan::Product product{.sums = row_major(add_temporary(node.results[0]))};
   auto scales = node.operands.begin() + 2;
   for (size_t side = 0; side < 2; ++side) {
-    StageBuilder stage(planning_, values_);
-    Shape index;
-    for (const Size& extent : values_.shape(node.operands[side]))
-      index.push_back(stage.add_axis(extent, true));
+    const Value operand = node.operands[side];
+    const std::optional<Value> scale = contract.blocks[side] != 0 ? std::optional(*scales++) : std::nullopt;
     plan::Factor& factor = product.factors[side];
     factor.block = contract.blocks[side];
-    factor.bits = values_.dtype(node.operands[side]).bits();
+    factor.bits = values_.dtype(operand).bits();
     factor.dimension = batch_rank + side;
-    stage.store({Store::Kind::Factor, {product.sums}, stage.element(node.operands[side], index)});
-    if (factor.block != 0) {
-      index.back() = floor_div(index.back(), factor.block);
-      stage.store({Store::Kind::Factor, {product.sums}, stage.element(*scales++, index)});
-    }
-    factor.stage = std::move(stage).as_built();
+    const auto build = [&](std::optional<BufferId> copy) {
+      StageBuilder stage(planning_, values_);
+      Shape index;
+      for (const Size& extent : values_.shape(operand)) index.push_back(stage.add_axis(extent, true));
+      stage.store({Store::Kind::Factor,
+                   {product.sums},
+                   copy ? stage.load(*copy, index) : stage.element(operand, index)});
+      if (scale) {
+        index.back() = floor_div(index.back(), factor.block);
+        stage.store({Store::Kind::Factor, {product.sums}, stage.element(*scale, index)});
+      }
+      factor.stage = std::move(stage).as_built();
+    };
+    build(std::nullopt);
+    if (!planning_.target.is_gpu() && !fix_group_sizes(planning_, factor)) build(counted(operand));
   }
   StageBuilder epilogue(planning_, values_);
   const Shape index = epilogue.add_axes(shape);
