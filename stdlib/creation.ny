@@ -88,7 +88,7 @@ def meshgrid(*vectors, indexing="xy", sparse=False):
     return [_broadcast(line, [vectors[axis].size for axis in axes]) for line in lines]
 
 
-def eye(n, m=None, k=0, dtype=ny.f64):
+def eye(n, m=None, dtype=ny.f64, k=0):
     """An n by m matrix with ones on a diagonal: the main one, or the one k places above it."""
     return ny.astype(arange(n)[:, None] + k == arange(n if m is None else m), dtype)
 

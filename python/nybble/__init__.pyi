@@ -370,7 +370,7 @@ def expm1(x: Any, *, out: Any = None) -> Any:
     """e**x - 1, within 2.5 ulps even near zero."""
 
 @_library
-def eye(n: Any, m: Any = None, k: Any = 0, dtype: Any = ..., *, out: Any = None) -> Any:
+def eye(n: Any, m: Any = None, dtype: Any = ..., k: Any = 0, *, out: Any = None) -> Any:
     """An n by m matrix with ones on a diagonal: the main one, or the one k places above it."""
 
 @_library

@@ -30,6 +30,8 @@ struct Context {
 
   /// Whether the function is checked without a call. No code is then made of the graph.
   bool is_definition = false;
+  /// Whether it comes from a saved file, which must load even if a call of it would fail.
+  bool is_saved = false;
   /// Whether the function being checked is about to be applied to whole tensors.
   bool is_batching = false;
   /// The decorated functions that have been entered.

@@ -422,6 +422,7 @@ CheckedCall check_call(const Definition& definition, std::span<const Argument> a
     assumptions.is_stale = false;
     Context context(assumptions);
     context.is_definition = purpose == Purpose::Definition;
+    context.is_saved = definition.scope->is_saved;
     context.faults = faults;
     Entry entry(definition, purpose, context);
     try {

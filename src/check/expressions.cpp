@@ -91,7 +91,7 @@ Value Evaluator::evaluate_node(const syntax::Expr& expr) {
           [&](const syntax::Sequence& sequence) -> Value {
             std::vector<Value> items;
             for (const syntax::Expr* item : sequence.items) append_item(*item, items);
-            return tuple_of(std::move(items));
+            return sequence.is_list ? tuple_of(std::move(items)) : written_tuple(std::move(items));
           },
           [&](const syntax::Starred&) -> Value {
             context.fail(ErrorCode::Syntax, "`*` cannot unpack here", "use it inside a tuple or a call");
@@ -170,17 +170,16 @@ Value Evaluator::evaluate_index(const Value& object, const syntax::Expr& index) 
   Value value = evaluate(index);
   const Scope& scope = *frame_->closure.scope;
   if (!object.is<Tensor>() || !value.is<TuplePtr>() || scope.is_library || scope.is_saved) return value;
-  const auto* sequence = index.as<syntax::Sequence>();
-  // In `x[[0, 2], 1]` the bracket is the first item's.
-  const bool has_own_bracket =
-      sequence != nullptr ? sequence->items.empty() || sequence->items[0]->range.begin > index.range.begin
-                          : index.as<syntax::Comprehension>() != nullptr;
-  const auto is_position = [](const Value& item) { return item.is_numeric() || item.is<TuplePtr>(); };
-  if (has_own_bracket && scope.tree->text(index.range).starts_with('[') &&
-      std::ranges::all_of(value.as_tuple()->items, is_position)) {
+  const TupleData& items = *value.as_tuple();
+  const auto is_position = [&](const Value& item) {
+    return item.is<TuplePtr>() || (item.is_numeric() && shape_of(context, item).empty());
+  };
+  if (items.may_be_list && items.record == nullptr && std::ranges::all_of(items.items, is_position)) {
     point_at(index.range);
-    context.fail(ErrorCode::Unsupported, "a list as a whole subscript is outside nybble's subset of NumPy",
-                 "add `...` to take several items of the first axis, as in `x[[0, 2], ...]`");
+    context.fail(ErrorCode::Unsupported, "a whole subscript that may be a list is ambiguous",
+                 fmt::format("write `[{0}, ...]` for several items of the first axis, or `[tuple({0})]` for "
+                             "a position on each axis",
+                             scope.tree->text(index.range)));
   }
   return value;
 }

@@ -61,7 +61,7 @@ void require_range_of_elements(Context& context, const Tensor& tensor, DType dty
   if (range.is_within(integer_range(dtype))) return;
   if (context.shape(tensor).empty()) return assert_range(context, tensor.id, dtype);
   for (const Integer example : range.examples) {
-    if (fits(example, dtype)) continue;
+    if (fits(example, dtype) || context.is_saved) continue;
     context.fail(
         ErrorCode::OutOfRange,
         fmt::format("{} can hold {}, which does not fit in {}", context.show(tensor), example, dtype.name()),

@@ -38,8 +38,12 @@ Value slice(Evaluator&, Values arguments) {
   return Stride{false, tuple_of({arguments[0], arguments[1], arguments.size() == 3 ? arguments[2] : None{}})};
 }
 
-Value tuple(Evaluator& evaluator, Values arguments) {
+Value list(Evaluator& evaluator, Values arguments) {
   return tuple_of(arguments.empty() ? std::vector<Value>{} : evaluator.items_of(arguments[0]));
+}
+
+Value tuple(Evaluator& evaluator, Values arguments) {
+  return written_tuple(list(evaluator, arguments).as_tuple()->items);
 }
 
 Value number(Context& context, const Value& value, DType dtype) {
@@ -99,7 +103,7 @@ constexpr BuiltinRow builtins[] = {
        return is_instance(evaluator.context, arguments[0], arguments[1]);
      }},
     {"len", 1, 1, length},
-    {"list", 0, 1, tuple},
+    {"list", 0, 1, list},
     {"range", 1, 3, range},
     {"slice", 1, 3, slice},
     {"str", 1, 1,

@@ -57,12 +57,19 @@ TuplePtr tuple_of(std::vector<Value> items, std::shared_ptr<const RecordClass> r
   return std::make_shared<TupleData>(std::move(tuple));
 }
 
+TuplePtr written_tuple(std::vector<Value> items) {
+  TuplePtr tuple = tuple_of(std::move(items));
+  const_cast<TupleData&>(*tuple).may_be_list = false;
+  return tuple;
+}
+
 TuplePtr appended(TuplePtr tuple, Value item) {
   if (tuple.use_count() > 1) tuple = std::make_shared<TupleData>(*tuple);
   auto& own = const_cast<TupleData&>(*tuple);
   weigh(item, own);
   own.items.push_back(std::move(item));
   own.record = nullptr;
+  own.may_be_list = true;
   return tuple;
 }
 

@@ -43,6 +43,7 @@ struct TupleData {
   size_t weight;  // How many values it holds, at any depth. A long string counts as several.
   size_t depth;
   bool holds_closure;
+  bool may_be_list = true;
 };
 using TuplePtr = std::shared_ptr<const TupleData>;
 
@@ -162,6 +163,8 @@ constexpr size_t max_tuple_depth = 64;
 void check_tuple_size(size_t weight, size_t depth = 1);
 TuplePtr tuple_of(std::vector<Value> items, std::shared_ptr<const RecordClass> record = nullptr);
 TuplePtr tuple_of(const Shape& shape);
+/// One that the source shows to be no list.
+TuplePtr written_tuple(std::vector<Value> items);
 /// Copies the items only if something else holds the tuple.
 TuplePtr appended(TuplePtr tuple, Value item);
 

@@ -184,7 +184,7 @@ const Expr* Parser::bracketed(std::string_view closer) {
     if (!accept(",")) break;
   }
   expect(closer);
-  return make(Sequence{keep_all(items)}, begin);
+  return make(Sequence{keep_all(items), closer == "]"}, begin);
 }
 
 const Expr* Parser::comprehension(const Expr* element, size_t first_use) {

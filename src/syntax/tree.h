@@ -80,9 +80,10 @@ struct StringLiteral {
 struct FormatString {
   Exprs parts;
 };
-/// A tuple or a list, which the language does not tell apart.
+/// A tuple or a list, which differ only as a subscript.
 struct Sequence {
   Exprs items;
+  bool is_list = false;
 };
 struct Starred {
   const Expr* value;

@@ -96,8 +96,11 @@ def test_assignments_agree_with_numpy(statement):
         ("x[r, i] = 0", "a mask beside another"),
         ("t[0, :, r] = v[:, None]", "read through the same mask"),
         ("a[m] = x[m]", "cast the value to i32"),
-        ("x[[0, 2]] = 0", "as in `x[[0, 2], ...]`"),
-        ("x = x[[0, 2]]", "as in `x[[0, 2], ...]`"),
+        ("x[[0, 2]] = 0", "write `[[0, 2], ...]`"),
+        ("x += 1; rows = [0, 2]; x[rows] = 0", "write `[rows, ...]`"),
+        ("x = x[[0] + [1]]", "may be a list"),
+        ("x = x[list(range(2))]", "may be a list"),
+        ("x = x[[0, 2]]", "write `[[0, 2], ...]`"),
         ("x[i + 1] = 0", "an index is out of range"),
         ("x[r[1:]] = 0", "size"),
     ],
@@ -183,7 +186,28 @@ def test_a_saved_file_keeps_its_meaning():
     assert_same(loaded.f(np.zeros((2, 2))), np.zeros((2, 2)))
 
 
+def test_a_saved_file_loads_although_its_integers_may_not_fit():
+    source = "def f(m: ny.bool['n'], x: ny.u8['n']):\n    pass\n    return ny.abs(x)"
+    loaded = ny.loads(ny.dumps(module(source), "json").replace("pass", "x = ny.where(m, -1, 1) * x"))
+    x = np.uint8([3, 4])
+    assert_same(loaded.f(np.zeros(2, bool), x), x)
+    with pytest.raises(ny.CallError, match="does not fit in u8"):
+        loaded.f(np.ones(2, bool), x)
+
+
 def test_augmented_assignment_promotes_as_its_operator_does():
     f = kernel("def f(x, y):\n    x += y\n    return x")
     for x, y in [(np.float16([1]), np.float32([2**-20])), (np.uint8([200]), np.uint16([100]))]:
         assert_same(f(x, y), x + y)
+
+
+def test_a_tuple_is_a_position_and_a_list_that_is_passed_is_refused():
+    module = ny.compile(
+        "def local(x):\n    at = 0, 2\n    return x[at]\n"
+        "def told(x, at): return x[tuple(at)]\n"
+        "def passed(x, at): return x[at]\n"
+    )
+    x = np.arange(9).reshape(3, 3)
+    assert module.local(x) == module.told(x, [0, 2]) == x[0, 2]
+    with pytest.raises(ny.Error, match="may be a list"):
+        module.passed(x, [0, 2])
