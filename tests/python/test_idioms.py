@@ -59,7 +59,8 @@ def test_any_dtype_and_size(expression):
     "expression",
     [
         "ny.amax(x, -1, keepdims=True), ny.amin(x), ny.ptp(x, (0, 1)), ny.ptp(s), ny.mod(s, 3), ny.nanmax(s)",
-        "ny.diag(x[0]), ny.diag(x[0], -1), ny.diag(x[0].T, 2), ny.eye(3, k=1), ny.eye(4, 2, k=-1, dtype=ny.int8)",
+        "ny.diag(x[0]), ny.diag(x[0], -1), ny.diag(x[0].T, 2)",
+        "ny.eye(3, k=1), ny.eye(4, 2, k=-1, dtype=ny.int8)",
         "ny.clip(x, a_min=0, a_max=None), ny.clip(s, -200, 200), ny.clip(u, -1, 256), u.clip(3, 1000)",
         "ny.round(x / 7, 2), (x * 37).round(decimals=-1), ny.round(s, -1), ny.round(u, 1), ny.round(x / 2)",
         "[ny.pad(*each, 'reflect') for each in ((x, (2, 1)), (x[0], ((0, 0), (23, 12))), (x[0, :1], 2))]",
