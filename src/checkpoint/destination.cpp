@@ -86,7 +86,7 @@ void Destination::carry_files(const fs::path& relative, std::vector<std::string>
     const bool is_other_copy =
         std::ranges::any_of(other_weights, [&](std::string_view start) { return name.starts_with(start); }) ||
         std::ranges::count(other_weight_folders, name) > 0 || name.ends_with(".gguf") ||
-        (name.starts_with("model") && (name.ends_with(".safetensors") || name.ends_with(index_suffix)));
+        is_model_weights_name(name);
     if (!(is_top && is_other_copy) && entry.is_regular_file()) {
       fs::copy_file(entry.path(), staging_ / inner);
     } else if (!(is_top && is_other_copy) && entry.is_directory() && !entry.is_symlink()) {

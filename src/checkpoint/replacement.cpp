@@ -19,13 +19,16 @@ using Paths = std::vector<fs::path>;
 bool is_there(const fs::path& path) { return fs::exists(fs::symlink_status(path)); }
 bool is_folder(const fs::path& path) { return fs::is_directory(fs::symlink_status(path)); }
 
-bool holds_weights(const std::string& name) {
-  return !name.starts_with('.') && (name.ends_with(".safetensors") || name.ends_with(index_suffix));
-}
-
 /// The weights come first: without them, what is left cannot pass for a checkpoint.
-Paths old_files(const fs::path& folder) {
+Paths old_files(const Plan& plan, const fs::path& folder) {
   std::vector<std::string> names = weight_files(folder);
+  // A reader takes a file of any name, but that may be an adapter or another model.
+  const auto shows_checkpoint = [&](const std::string& name) {
+    return name.ends_with(index_suffix) || is_model_weights_name(name) ||
+           std::ranges::count(plan.shards, name, &OutputShard::name) > 0;
+  };
+  if (std::ranges::none_of(names, shows_checkpoint))
+    refuse(folder, "it holds no checkpoint: no model*.safetensors, and no index");
   names.insert(names.end(), {config_name, modelopt_config_name});
   std::erase_if(
       names, [&](const std::string& name) { return !is_there(folder / name) || is_folder(folder / name); });
@@ -77,7 +80,7 @@ void require_replaceable(const Plan& plan, const fs::path& path) {
   if (plan.is_one_file) return;
   Paths old;
   try {
-    old = old_files(path);
+    old = old_files(plan, path);
   } catch (const FileError& error) {
     throw FileError(
         fmt::format("{}; --force replaces only a checkpoint, so name another folder", error.what()));
@@ -87,7 +90,7 @@ void require_replaceable(const Plan& plan, const fs::path& path) {
   for (const fs::directory_entry& entry : fs::directory_iterator(path)) {
     const fs::path name = entry.path().filename();
     const bool has_index = !plan.source->index_name.empty() || plan.shards.size() > 1;
-    const bool is_rival = has_index ? name.string().ends_with(index_suffix) : holds_weights(name);
+    const bool is_rival = has_index ? name.string().ends_with(index_suffix) : is_weights_name(name.string());
     if (is_rival && name != plan.source->index_name && std::ranges::count(old, name) == 0)
       refuse(entry.path(),
              "it is no part of the old checkpoint, and would be read with the new one; move it");
@@ -101,7 +104,7 @@ void replace_checkpoint(const Plan& plan, const fs::path& staging, const fs::pat
   std::ranges::partition(arrivals, [&](const fs::path& path) {
     return std::ranges::count(plan.shards, path.string(), &OutputShard::name) == 0;
   });
-  Paths leaving = old_files(folder);
+  Paths leaving = old_files(plan, folder);
   std::ranges::copy(arrivals, std::back_inserter(leaving));
 
   // It lies in the staging folder, which is removed in the end.

@@ -180,12 +180,23 @@ void Source::require_readable(const Weight& weight) const {
   if (!weight.problem.empty()) refuse(path, fmt::format("tensor {}: {}", quote(weight.name), weight.problem));
 }
 
+bool is_weights_name(std::string_view name) {
+  return !name.starts_with('.') && (name.ends_with(".safetensors") || name.ends_with(index_suffix));
+}
+
+bool is_model_weights_name(std::string_view name) {
+  return name.starts_with("model") && is_weights_name(name);
+}
+
 std::vector<std::string> weight_files(const fs::path& folder) {
   if (const std::string index = choose_index(folder); !index.empty()) {
     std::set<std::string> names{index};
-    for (const auto& [tensor, shard] : read_index(folder / index)) names.insert(shard);
+    for (const auto& [tensor, shard] : read_index(folder / index)) {
+      if (is_weights_name(shard)) names.insert(shard);
+    }
     return {names.begin(), names.end()};
   }
+  if (names_ending(folder, ".safetensors").empty()) return {};
   std::vector<std::string> names = unindexed_shards(folder);
   if (names != numbered_set(names[0])) refuse(folder, "it holds several .safetensors files and no index");
   return names;

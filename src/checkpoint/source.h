@@ -45,8 +45,13 @@ struct Source {
   void require_readable(const Weight& weight) const;
 };
 
-/// The names of the index and the shards of the checkpoint in a folder. Refuses a folder that has none, or in
-/// which only a guess would join the files.
+/// Whether it names a safetensors file or an index that is not hidden.
+bool is_weights_name(std::string_view name);
+/// Whether it is also one that transformers would give a model's own weights, and not an adapter's.
+bool is_model_weights_name(std::string_view name);
+
+/// The names of the index and the safetensors shards that would be read from a folder, if any. Refuses a
+/// folder in which only a guess would join the files.
 std::vector<std::string> weight_files(const std::filesystem::path& folder);
 
 struct Stored {

@@ -416,7 +416,7 @@ def test_the_source_and_an_existing_destination_are_kept(llama, tmp_path):
     for destination in llama, llama / "inner", llama / SHARD, tmp_path, tmp_path / "link":
         with pytest.raises(ny.FileError, match="the source is never changed"):
             convert(llama, destination, "mxfp4", force=True)
-    kept = write(tmp_path / "out/old.safetensors", {})
+    kept = write(tmp_path / "out/model-old.safetensors", {})
     assert "use --force" in nybble("convert", llama, kept.parent, "--to", "mxfp4", status=1)
     assert kept.exists()
     nybble("convert", llama, kept.parent, "--to", "mxfp4", "--force")
@@ -442,10 +442,27 @@ def test_force_keeps_all_that_is_no_part_of_the_old_checkpoint(llama, tmp_path):
     assert set(tmp_path.iterdir()) == {llama, out, fresh}
 
 
+def test_force_knows_old_weights_by_the_new_name_or_by_the_index(tmp_path):
+    source, out = tmp_path / "in", tmp_path / "out"
+    save({Q: TENSORS[Q]}, source / "weights.safetensors")
+    for format in "mxfp4", "mxfp8":
+        convert(source, out, format, force=True)
+    assert load(out)[Q].format == "mxfp8"
+    (out / "weights.safetensors").rename(out / "part.safetensors")
+    (out / "big.gguf").write_text("mine")
+    index = {"weight_map": {"a": "part.safetensors", "b": "big.gguf"}}
+    (out / "part.safetensors.index.json").write_text(json.dumps(index))
+    convert(source, out, "mxfp4", force=True)
+    assert files_of(out).keys() == {"big.gguf", "config.json", "weights.safetensors"}
+
+
 @pytest.mark.parametrize(
     ("names", "destination"),
     [
         (["out/notes.txt", "out/config.json"], "out"),
+        (["out/llama-70b.gguf", "out/config.json"], "out"),
+        (["out/model.gguf"], "out"),
+        (["out/lora_adapter.safetensors", "out/config.json"], "out"),
         (["out/one.safetensors", "out/another.safetensors"], "out"),
         (["out/model.safetensors", "out/config.json/notes.txt"], "out"),
         (["notes.txt"], "notes.txt"),
@@ -463,7 +480,7 @@ def test_force_replaces_nothing_but_a_checkpoint(llama, tmp_path, names, destina
 
 
 def test_a_full_disk_or_an_interruption_leaves_what_was_there(llama, tmp_path):
-    kept = write(tmp_path / "out/old.safetensors", {})
+    kept = write(tmp_path / "out/model-old.safetensors", {})
 
     def fill_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
