@@ -122,7 +122,7 @@ nb::object to_torch(const Tensor& tensor);
 
 /// Empty unless `object` is an array that JAX exports as it is. The tensor owns its memory.
 std::optional<Tensor> from_jax(nb::handle object);
-/// Null if JAX lacks the dtype, or would round it.
+/// Null if JAX lacks the dtype, or would narrow it.
 nb::object to_jax(const Tensor& tensor);
 
 // tensors.cpp

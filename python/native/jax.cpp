@@ -54,10 +54,7 @@ std::optional<Tensor> from_jax(nb::handle object) {
 nb::object to_jax(const Tensor& tensor) {
   static const nb::handle from_capsule = name("dlpack_managed_tensor_to_buffer");
   const DType dtype = tensor.dtype();
-  if (!jax_holds(dtype)) {
-    const bool is_wide_integer = dtype == i64 || dtype == u64;
-    return is_wide_integer ? call_hook("narrowed_for_jax", HostTensor{tensor, Framework::Jax}) : nb::object();
-  }
+  if (!jax_holds(dtype)) return {};
   nb::object array;
   if (tensor.device().is_cpu() && dtype.bits() >= 8 && !default_cpu().is_none())
     array = attempt(in_jaxlib(from_capsule), capsule_of(to_legacy_dlpack(tensor)), default_cpu(), nb::none());

@@ -118,6 +118,16 @@ nb::tuple tuple_of(std::span<const int64_t> numbers) {
   return nb::tuple(items);
 }
 
+/// A tensor has no arithmetic, which surprises one who expected JAX's array. Another array may supply it.
+nb::object explain_arithmetic(const HostTensor& self, nb::handle other) {
+  const bool is_number = PyLong_CheckExact(other.ptr()) || PyFloat_CheckExact(other.ptr());
+  if (!is_number || self.framework != Framework::Jax || self.tensor.dtype().bits() < 64)
+    return nb::not_implemented();
+  throw nb::type_error(
+      "without x64 JAX has no 64-bit arrays, so this is a ny.Tensor, which has no arithmetic; cast it with "
+      "ny.i32 or ny.f32, or turn on jax_enable_x64");
+}
+
 }  // namespace
 
 nb::object capsule_of(DLManagedTensorVersioned* tensor) {
@@ -197,6 +207,11 @@ void bind_tensors(nb::module_& module) {
            "dl_device"_a = nb::none(), "copy"_a = nb::none())
       .def("__dlpack_device__", device_of)
       .def("__repr__", [](const HostTensor& self) { return "<nybble.Tensor " + self.tensor.type() + ">"; });
+  auto type = nb::borrow<nb::class_<HostTensor>>(nb::type<HostTensor>());
+  for (const char* name : {"add", "sub", "mul", "truediv", "floordiv", "mod", "pow"}) {
+    for (const std::string start : {"__", "__r"})
+      type.def((start + name + "__").c_str(), explain_arithmetic, nb::is_operator());
+  }
 
   module.def("check_device", [](int type, int id) { check_device({static_cast<DLDeviceType>(type), id}); });
   module.def("synchronize", synchronize, nb::call_guard<nb::gil_scoped_release>(),

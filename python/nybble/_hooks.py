@@ -322,10 +322,6 @@ def to_jax(tensor: Tensor) -> Any:
     return jax.device_put(tensor.numpy(), _jax_cpu()) if tensor.device == "cpu" else tensor
 
 
-def narrowed_for_jax(integers: Tensor) -> Any:
-    return _jax_tracing().narrowed(integers)
-
-
 def default_jax_cpu() -> Any:
     _jax_tracing()  # As in `_from_jax`, which the extension passes by if this gives a device.
     return _jax_cpu() if sys.modules["jax"].default_backend() == "cpu" else None

@@ -8,24 +8,12 @@ import jax
 import numpy as np
 
 from . import _hooks
-from ._kernel import compile
 from ._native import CallError, CompileError, DType, Quantized, Tensor, parse_dtype
 from ._tracing import Abstract, Call, TracedQuantized, TracedTensor, caller, codes_dtype, flatten, unflatten
 
 _ARRAYS_OF_QUANTIZED = 4
 _array_type: Any = jax.ShapeDtypeStruct
 _WIDER = {"int32": parse_dtype("i64"), "uint32": parse_dtype("u64")}
-_NARROWING = compile(
-    """
-import nybble as ny
-
-
-def narrowed(x):
-    narrow = ny.cast(x, ny.i32 if x.dtype == ny.i64 else ny.u32)
-    return narrow, ny.all(narrow == x)
-""",
-    "<nybble>",
-)
 
 
 def _is_tracer(value: object) -> bool:
@@ -121,12 +109,6 @@ def call(kernel: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> A
         for array, result, (_, as_codes) in zip(arrays, results, carriers, strict=True)
     ]
     return unflatten(traced.result_tree, iter(held), traced.result_constants)
-
-
-def narrowed(integers: Tensor) -> Any:
-    """Without x64, as JAX's own results are. They stay as they are if a value would change."""
-    narrow, fits = _NARROWING.narrowed(integers)
-    return narrow if fits else integers
 
 
 def call_widened(kernel: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:

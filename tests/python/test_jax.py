@@ -53,17 +53,16 @@ def test_results_of_any_layout_work_in_jax():
     assert same(x[1, 1]) == 4
 
 
-def test_64_bit_integers_narrow_as_under_jit_unless_a_value_would_change():
-    x = jnp.array([[1.0, 5.0], [7.0, 2.0]])
-    assert ny.argmax(x) + 1 == 3 and ny.sum(x > 1) / 4 == 0.75
-    for run in lambda x: ny.i64(x), lambda x: ny.u64(x), ny.argmax, lambda x: ny.i64(x[:0]):
-        found, traced = run(x), jax.jit(run)(x)
-        assert (found.dtype, found.tolist()) == (traced.dtype, traced.tolist())
-    for dtype, edge in (ny.i64, 2**31), (ny.i64, -(2**32)), (ny.u64, 2**32):
-        wide = dtype(jnp.array([1.0, float(edge)]))
-        assert (type(wide), wide.tolist()) == (ny.Tensor, [1, edge])
+def test_64_bit_integers_keep_their_width_outside_jit():
+    a = jnp.array([3, 100_000])
+    assert ny.multiply(ny.i64(a), ny.i64(a)).tolist() == [9, 10**10]
+    assert (type(ny.u64(a)), ny.u64(a).dtype) == (ny.Tensor, ny.u64)
+    for arithmetic in lambda i: i + 1, lambda i: 0.5 * i:
+        with pytest.raises(TypeError, match=r"ny\.i32.*jax_enable_x64"):
+            arithmetic(ny.argmax(a))
+    assert ny.i32(ny.argmax(a)) + 1 == 2 and (ny.i64(a) + np.arange(2)).tolist() == [3, 100_001]
     with jax.enable_x64():
-        assert ny.argmax(x).dtype == jnp.int64
+        assert ny.argmax(a).dtype == jnp.int64
 
 
 def test_narrowed_integers_serve_where_64_bits_are_declared():
@@ -71,7 +70,7 @@ def test_narrowed_integers_serve_where_64_bits_are_declared():
     def high_half(i: ny.i64["n"], shift: ny.i32, gain: ny.u64 = 1):
         return (i << 40 >> shift) * ny.i64(gain)
 
-    i = ny.argmax(jnp.array([[1.0, 5.0], [7.0, 2.0]]), 1)
+    i = jax.jit(lambda x: ny.argmax(x, 1))(jnp.array([[1.0, 5.0], [7.0, 2.0]]))
     for run in high_half, jax.jit(high_half):
         assert run(i, jnp.int32(38)).tolist() == [4, 0]
         assert run(gain=jnp.uint32(3), shift=38, i=i).tolist() == [12, 0]
