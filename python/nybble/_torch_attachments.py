@@ -37,17 +37,25 @@ def copy_attachments(linear: nn.Module, packed: nn.Module) -> None:
             setattr(packed, name, getattr(linear, name))
 
     for name in _HOOKS:
-        getattr(packed, name).update(getattr(linear, name))
+        for key, hook in getattr(linear, name).items():
+            if not ("state_dict" in name and _is_of_weight_utility(hook)):
+                getattr(packed, name)[key] = hook
     packed._is_full_backward_hook = linear._is_full_backward_hook
-    wrapped: dict[int, Any] = linear._load_state_dict_pre_hooks
+    wrapped: dict[int, Any] = packed._load_state_dict_pre_hooks
     for key, hook in wrapped.items():
         if getattr(hook, "with_module", False):  # Then it holds a weak reference to its layer.
-            packed._load_state_dict_pre_hooks[key] = type(hook)(hook.hook, packed)
+            wrapped[key] = type(hook)(hook.hook, packed)
+
+
+def _is_of_weight_utility(hook: Any) -> bool:
+    """Such a hook saves or loads the parts of a dense weight, and stays after the utility is removed."""
+    return str(getattr(getattr(hook, "hook", hook), "__module__", "")).startswith("torch.nn.utils.")
 
 
 def keep_handles_working(linear: nn.Module, packed: nn.Module) -> None:
     """A hook's handle removes it from the very table that it was put in, so the new layer takes those."""
     for name in _HOOKS:
         table = getattr(linear, name)
+        table.clear()
         table.update(getattr(packed, name))
         setattr(packed, name, table)

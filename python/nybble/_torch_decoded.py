@@ -24,12 +24,7 @@ class DecodedWeight(torch.Tensor):
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        # A parameter that was made of one is the weight of another layer.
-        guarded = [
-            each
-            for each in _leaves([args, list(kwargs.values())])
-            if isinstance(each, cls) and not isinstance(each, nn.Parameter)
-        ]
+        guarded = [each for each in _leaves([args, list(kwargs.values())]) if isinstance(each, cls)]
         if func == _SET_DATA and guarded and guarded[0] is args[0]:
             raise CallError(_LOST_WRITE)
         with torch._C.DisableTorchFunctionSubclass():
@@ -38,6 +33,14 @@ class DecodedWeight(torch.Tensor):
             if versions != [each._version for each in guarded]:
                 raise CallError(_LOST_WRITE)
             return _guarding_views(result, guarded)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "_is_param":  # The mark of nn.Parameter(...), whose result is another layer's own weight.
+            name, value = "__class__", nn.Parameter
+        super().__setattr__(name, value)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.as_subclass(torch.Tensor), spec)
 
     def __deepcopy__(self, memo: Any) -> torch.Tensor:
         return copy.deepcopy(self.as_subclass(torch.Tensor), memo)
@@ -64,4 +67,13 @@ def _guarding_views(result: Any, guarded: list[DecodedWeight]) -> Any:
     if isinstance(result, np.ndarray) and guarded and not result.flags.owndata:
         result.flags.writeable = False
     is_view = type(result) is torch.Tensor and any(_is_alias(result, each) for each in guarded)
-    return result.as_subclass(DecodedWeight) if is_view else result
+    return _counting_writes(result).as_subclass(DecodedWeight) if is_view else result
+
+
+def _counting_writes(view: torch.Tensor) -> torch.Tensor:
+    """In inference mode, a view as another dtype keeps no count."""
+    if not view.is_inference():
+        return view
+    with torch.inference_mode(False):
+        blank = torch.empty(0, dtype=view.dtype, device=view.device)
+        return blank.set_(view.untyped_storage(), view.storage_offset(), view.shape, view.stride())

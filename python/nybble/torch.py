@@ -171,6 +171,7 @@ class Linear(nn.Module):
     scale: torch.Tensor
     per_tensor_scale: torch.Tensor | None
     bias: nn.Parameter | None
+    _version = 2  # Of the `state_dict`. The first had no attachments.
 
     def __init__(
         self,
@@ -284,7 +285,7 @@ class Linear(nn.Module):
     def set_extra_state(self, state: torch.Tensor) -> None:
         """`_load_from_state_dict` has checked it."""
 
-    def _load_from_state_dict(self, state: Any, prefix: str, *rest: Any) -> None:
+    def _load_from_state_dict(self, state: Any, prefix: str, metadata: Any, *rest: Any) -> None:
         # Two formats can have buffers of the same shapes.
         saved = state.get(prefix + "_extra_state")
         if saved is not None and (format := bytes(saved.tolist()).decode(errors="replace")) != self.format:
@@ -296,11 +297,21 @@ class Linear(nn.Module):
             parts = [state.get(key) for key in keys]
             if parts[0] is None or parts[1] is None:
                 raise Error(f"the weights of '{prefix[:-1]}' need both qdata and scale")
+            if metadata.get("version", 1) < 2:
+                state.update(self._attached_state(prefix) | state)  # In place, for the submodules to see.
             try:
                 state = {**state, **dict(zip(keys, self._repacked(*parts), strict=False))}
             except CallError as error:
                 raise Error(f"the weights of '{prefix[:-1]}' do not fit the layer: {error}") from None
-        super()._load_from_state_dict(state, prefix, *rest)
+        super()._load_from_state_dict(state, prefix, metadata, *rest)
+
+    def _attached_state(self, prefix: str) -> dict[str, Any]:
+        own = {prefix + name for name in (*_BUFFERS, "bias", "_extra_state")}
+        state: dict[str, Any] = {}
+        super()._save_to_state_dict(state, prefix, True)
+        for name, child in self.named_children():
+            child.state_dict(destination=state, prefix=f"{prefix}{name}.", keep_vars=True)
+        return {key: value for key, value in state.items() if key not in own}
 
     def _save_to_state_dict(self, state: Any, prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(state, prefix, keep_vars)

@@ -139,6 +139,39 @@ def test_quantize_model_keeps_hooks_and_what_they_read():
     assert not torch.autograd.grad(ny.torch.quantize_model(model, "mxfp8")(x).sum(), x)[0].any()
 
 
+def test_the_hooks_that_torch_keeps_for_a_dense_weight_stay_behind():
+    once_normed = nn.utils.remove_spectral_norm(nn.utils.spectral_norm(nn.Linear(32, 8)))
+    parametrised, x = nn.utils.parametrizations.weight_norm(nn.Linear(32, 8)), randn(2, 32)
+    for layer in (
+        ny.torch.quantize_model(copy.deepcopy(once_normed), "mxfp4"),
+        ny.torch.quantize_model(once_normed, "mxfp4"),
+        ny.torch.Linear.from_linear(parametrised),
+    ):
+        loaded = pickle.loads(pickle.dumps(layer))
+        loaded.load_state_dict(layer.state_dict())
+        assert torch.equal(loaded(x), layer(x))
+
+
+@pytest.mark.parametrize("assign", [False, True])
+def test_a_state_dict_of_the_first_version_loads_without_attachments(assign):
+    saved, model, x = nn.Sequential(nn.Linear(32, 8)), nn.Sequential(nn.Linear(32, 8)), randn(2, 32)
+    model[0].register_buffer("amax", torch.tensor(3.0))
+    model[0].adapter = nn.Linear(32, 8)
+    state = ny.torch.quantize_model(saved, "mxfp4").state_dict()
+    ny.torch.quantize_model(model, "mxfp4", exclude="adapter")
+    with pytest.raises(RuntimeError, match=r"Missing.*0\.amax"):
+        model.load_state_dict(state)
+    state._metadata["0"]["version"] = 1
+    for first in state, dict(state):  # safetensors keeps no versions.
+        model.load_state_dict(first, assign=assign)
+        assert torch.equal(model(x), saved(x)) and model[0].amax == 3
+    model.load_state_dict({**state, "0.amax": torch.tensor(5.0)}, assign=assign)
+    assert model[0].amax == 5
+    del state["0.bias"]
+    with pytest.raises(RuntimeError, match=r"Missing.*0\.bias"):
+        model.load_state_dict(state)
+
+
 @pytest.mark.parametrize(
     ("attach", "cause"),
     [
@@ -164,7 +197,7 @@ def test_a_write_to_a_packed_weight_is_never_lost(mode):
         "layer.weight.data += 1", "layer.weight.data = values", "layer.weight[0] = 0",
         "layer.weight.detach().T.chunk(2)[1].zero_()", "torch.add(values, 1, out=layer.weight)",
         "nn.init.normal_(layer.weight)", "torch._foreach_mul_([layer.weight.data], 2)",
-        "ny.abs(values, out=layer.weight.data)",
+        "ny.abs(values, out=layer.weight.data)", "layer.weight.view(torch.int32).zero_()",
     ]  # fmt: skip
     with mode():
         for write in writes:
@@ -175,10 +208,20 @@ def test_a_write_to_a_packed_weight_is_never_lost(mode):
         for own in weight.clone(), weight * 1, copy.deepcopy(weight), pickle.loads(pickle.dumps(weight)):
             assert type(own) is torch.Tensor and torch.equal(own.add_(1), values + 1)
         assert torch.equal(ny.abs(weight), values.abs())
-    trained = nn.Parameter(layer.weight)
-    trained.sum().backward()
-    torch.optim.SGD([trained], lr=1).step()
-    assert torch.equal(trained, values - 1)
+        assert torch.equal(weight[1:].view(torch.int32), values[1:].view(torch.int32))
+        assert f"{weight[0, 1]:.3f}" == f"{values[0, 1]:.3f}"
+
+
+def test_a_parameter_made_of_a_packed_weight_is_an_ordinary_one():
+    layer, dense = ny.torch.Linear.from_linear(nn.Linear(32, 4)), nn.Linear(32, 4)
+    dense.weight = nn.Parameter(layer.weight)
+    for each in copy.deepcopy(dense), pickle.loads(pickle.dumps(dense)), dense:
+        assert type(each.weight) is nn.Parameter
+        for _ in range(2):
+            each.zero_grad()
+            each.weight.sum().backward()
+            torch.optim.SGD([each.weight], lr=1).step()
+        assert torch.equal(each.weight, layer.weight - 1 - 1)
 
 
 def test_a_packed_weight_can_be_read_in_a_graph():
