@@ -54,10 +54,9 @@ void assert_range(Context& context, graph::Value value, DType dtype) {
   builder.effect(graph::Assert{{context.reporter.attributed(text), {}}}, {inside});
 }
 
-/// Most such tensors are proved to fit. Of the others, most choose among scalars, which are quick to test.
+/// Most such tensors are proved to fit. Of the others, only the elements show which values are chosen.
 void require_range_of_elements(Context& context, const Tensor& tensor, DType dtype) {
-  const Builder& builder = context.builder;
-  const IntegerRange range = integer_range(builder, tensor.id);
+  const IntegerRange range = integer_range(context.builder, tensor.id);
   if (range.is_within(integer_range(dtype))) return;
   if (context.shape(tensor).empty()) return assert_range(context, tensor.id, dtype);
   for (const Integer example : range.examples) {
@@ -71,14 +70,7 @@ void require_range_of_elements(Context& context, const Tensor& tensor, DType dty
                     : range.is_within(integer_range(i32)) ? "i32"
                                                           : "i64"));
   }
-  Builder::Ids doubtful = choices_behind(builder, tensor.id);
-  std::erase_if(doubtful,
-                [&](graph::Value id) { return integer_range(builder, id).is_within(integer_range(dtype)); });
-  const auto is_unknown_scalar = [&](graph::Value id) {
-    return builder.type(id).rank() == 0 && !builder.constant_code(id);
-  };
-  if (!std::ranges::all_of(doubtful, is_unknown_scalar)) doubtful = {tensor.id};
-  for (const graph::Value id : doubtful) assert_range(context, id, dtype);
+  assert_range(context, tensor.id, dtype);
 }
 
 /// A Python integer never wraps on its way into a dtype, nor does a tensor that is made of them.

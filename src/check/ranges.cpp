@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
 #include "formats/scalar.h"
 
@@ -146,25 +145,5 @@ IntegerRange integer_range(DType dtype) {
 }
 
 IntegerRange integer_range(const Builder& builder, Id value) { return Analysis(builder).of(value); }
-
-Builder::Ids choices_behind(const Builder& builder, Id value) {
-  Builder::Ids choices;
-  std::set<Id> seen;
-  for (Builder::Ids pending{value}; !pending.empty();) {
-    const Id next = pending.back();
-    pending.pop_back();
-    if (!seen.insert(next).second) continue;
-    const Builder::Ids& inputs = builder.inputs_of(next);
-    const bool looks_inside = seen.size() <= max_visits && builder.type(next).rank() > 0;
-    if (looks_inside && is_choice(builder, next)) {
-      pending.insert(pending.end(), {inputs[1], inputs[2]});
-    } else if (looks_inside && only_moves(builder, next)) {
-      pending.push_back(inputs[0]);
-    } else {
-      choices.push_back(next);
-    }
-  }
-  return choices;
-}
 
 }  // namespace nybble::check

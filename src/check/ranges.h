@@ -23,7 +23,4 @@ struct IntegerRange {
 IntegerRange integer_range(DType dtype);
 IntegerRange integer_range(const Builder& builder, graph::Value value);
 
-/// The values that the elements of this one are chosen or moved from.
-Builder::Ids choices_behind(const Builder& builder, graph::Value value);
-
 }  // namespace nybble::check

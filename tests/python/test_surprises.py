@@ -64,6 +64,19 @@ def test_a_passed_integer_in_a_tensor_is_tested_as_the_kernel_runs(expression):
         f(m, 128, x)
 
 
+@pytest.mark.parametrize(
+    ("expression", "added"),
+    [
+        ("ny.where((u > 3) & (k >= 0), k, 0)", 0),
+        ("ny.where(k < 0, 0, ny.where(u > 3, k, 1))", 0),
+        ("ny.where(u > 9, len(u), 1)", 1),
+    ],
+)
+def test_an_integer_that_is_never_chosen_need_not_fit(expression, added):
+    u = np.arange(300).astype(np.uint8) % 8
+    assert_same(kernel(f"def f(u, k): return u + {expression}")(u, -1), u + added)
+
+
 def test_what_surely_fits_is_not_tested():
     f = kernel("def f(m, x): return ny.where(m, 1, 0) + (1 - 2 * m) * x + (m << 6 | 1)")
     assert "assert %" not in f.explain(M, np.ones(4, np.int8), stage="graph")
