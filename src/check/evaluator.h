@@ -204,8 +204,9 @@ class Evaluator {
   void execute_for_effect(const syntax::Expr& expr);
   void execute_if(const syntax::If& node, syntax::Range range, syntax::Block& rest);
   void execute_assert(const syntax::Assert& node, syntax::Range range);
-  void assign(const syntax::Expr& target, Value value);
-  Value with_part(const Tensor& whole, const Value& index, const Value& value);
+  /// `is_inner` is for the `x[i]` of `x[i][j] = v`.
+  void assign(const syntax::Expr& target, Value value, bool is_inner = false);
+  Value with_part(const Tensor& whole, const Value& index, const Value& value, bool is_inner);
   void exit_by(Frame::Exit exit);
   void unless_skipping(const std::function<void()>& action);
   /// Runs whichever side the truth takes, or both if that is not known yet, and joins the variables.

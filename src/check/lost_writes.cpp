@@ -1,11 +1,15 @@
 // Liveness, backwards over the syntax tree. A write reads its own variable only for the sake of later reads,
 // so it leaves that variable as live as it found it, and a loop of writes does not keep itself alive.
+// Each write is also carried back to the bindings of its variable, which show whether NumPy would share it.
 #include "check/lost_writes.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <ranges>
+#include <set>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "check/reporter.h"
@@ -22,8 +26,17 @@ using syntax::Stmt;
 enum class Need : uint8_t { Nothing, Layout, Elements };
 using Needs = std::vector<Need>;  // By slot.
 
-void merge(Needs& into, const Needs& other) {
-  std::ranges::transform(into, other, into.begin(), [](Need a, Need b) { return std::max(a, b); });
+/// What may follow a point of the function.
+struct Future {
+  Needs needs;
+  /// By slot, the writes to the value that the variable has now. A write is known by its use of the name.
+  std::map<int, std::set<const Name*>> writes{};
+};
+
+void merge(Future& into, const Future& other) {
+  std::ranges::transform(into.needs, other.needs, into.needs.begin(),
+                         [](Need a, Need b) { return std::max(a, b); });
+  for (const auto& [slot, writes] : other.writes) into.writes[slot].insert(writes.begin(), writes.end());
 }
 
 const Name* local(const Expr& expr) {
@@ -55,37 +68,96 @@ const Name* measured(const Expr& expr) {
              : nullptr;
 }
 
+/// The operand of a call that in NumPy may give a view of it.
+const Expr* viewed_by(const syntax::Call& call) {
+  constexpr std::string_view views[] = {
+      "array_split", "asarray",  "ascontiguousarray", "broadcast_to", "diag", "diagonal", "expand_dims",
+      "flip",        "imag",     "moveaxis",          "ravel",        "real", "reshape",  "split",
+      "squeeze",     "swapaxes", "transpose",         "view"};
+  const auto* method = call.callee->as<syntax::Attribute>();
+  const auto* head = (method != nullptr ? method->object : call.callee)->as<Name>();
+  const std::string_view name = method != nullptr ? method->name : head != nullptr ? head->text : "";
+  if (std::ranges::count(views, name) == 0) return nullptr;
+  const bool is_of_module = head != nullptr && head->slot == Name::global && !call.arguments.empty();
+  return is_of_module ? call.arguments[0].value : method != nullptr ? method->object : nullptr;
+}
+
+/// A variable whose memory a value would share in NumPy.
+struct Source {
+  const Expr* variable;
+  bool is_item;  // The value is a new list, and only an item of it is shared.
+};
+
+std::vector<Source> sources_of(const Expr* value) {
+  std::vector<Source> sources;
+  for (std::vector<Source> pending{{value, false}}; !pending.empty();) {
+    const Source next = pending.back();
+    pending.pop_back();
+    if (next.variable == nullptr || measured(*next.variable) != nullptr) continue;
+    const auto add = [&](auto... parts) { (pending.push_back({parts, next.is_item}), ...); };
+    std::visit(Overloaded{[&](const Name&) { sources.push_back(next); },
+                          [&](const syntax::Subscript& node) { add(node.object); },
+                          [&](const syntax::Attribute& node) { add(node.object); },
+                          [&](const syntax::Starred& node) { add(node.value); },
+                          [&](const syntax::Conditional& node) { add(node.if_true, node.if_false); },
+                          [&](const syntax::Call& node) { add(viewed_by(node)); },
+                          [&](const syntax::Comprehension& node) { pending.push_back({node.element, true}); },
+                          [&](const syntax::Sequence& node) {
+                            for (const Expr* item : node.items) pending.push_back({item, true});
+                          },
+                          [](const auto&) {}},
+               next.variable->node);
+  }
+  return sources;
+}
+
 class Liveness {
  public:
   explicit Liveness(const syntax::Function& function)
-      : function_(function),
-        nothing_(static_cast<size_t>(function.slots)),
-        needs_(nothing_),
-        captured_(nothing_) {}
-
-  std::vector<LostWrite> find() {
-    visit(function_.body);
-    // A closure reads its variables when it is called, which may be at any time.
-    std::erase_if(unread_,
-                  [&](const LostWrite& write) { return captured_[slot(*write.variable)] != Need::Nothing; });
-    for (LostWrite& write : unread_) {
-      if (slot(*write.variable) < function_.parameters.size()) write.origin = LostWrite::Origin::Caller;
-      if (loop_variables_.contains(write.variable->slot)) write.origin = LostWrite::Origin::Loop;
+      : nothing_{Needs(static_cast<size_t>(function.slots))}, future_(nothing_), captured_(nothing_.needs) {
+    visit(function.body);
+    for (size_t i = 0; i < function.parameters.size(); ++i) {
+      for (const Name* name : future_.writes[static_cast<int>(i)]) share(*name, LostWrite::Origin::Caller);
     }
-    for (const syntax::Function* inner : inner_functions_)
-      std::ranges::copy(find_lost_writes(*inner), std::back_inserter(unread_));
-    return std::move(unread_);
   }
 
-  const Name* changed_parameter() {
-    visit(function_.body);
-    return changed_parameter_;
+  std::vector<LostWrite> lost_writes() const {
+    std::vector<LostWrite> lost;
+    for (const Name* name : order_) {
+      const Write& write = writes_.at(name);
+      // A closure reads its variables when it is called, which may be at any time.
+      if (write.is_read || captured_[slot(*name)] != Need::Nothing) continue;
+      const auto sees_it = [&](size_t view) {
+        return std::max(write.needs[view], captured_[view]) == Need::Elements;
+      };
+      if (write.is_shared || std::ranges::any_of(write.views, sees_it)) lost.push_back(write.report);
+    }
+    for (const syntax::Function* inner : inner_functions_)
+      std::ranges::copy(find_lost_writes(*inner), std::back_inserter(lost));
+    return lost;
+  }
+
+  std::vector<LostWrite> writes_to_parameters() const {
+    std::vector<LostWrite> found;
+    for (const Name* name : order_) {
+      const LostWrite& report = writes_.at(name).report;
+      if (report.origin == LostWrite::Origin::Caller) found.push_back(report);
+    }
+    return found;
   }
 
  private:
   struct Exits {
-    const Needs* on_break;
-    const Needs* on_continue;
+    const Future* on_break;
+    const Future* on_continue;
+  };
+  struct Write {
+    LostWrite report{};
+    bool reaches_items = false;  // On a list, it would change an item in place.
+    bool is_read = false;
+    bool is_shared = false;  // The variable may be a view.
+    std::set<size_t> views;  // The variables that may be views of it.
+    Needs needs;             // Just after it, if it is not read.
   };
 
   static size_t slot(const Name& name) { return static_cast<size_t>(name.slot); }
@@ -105,9 +177,9 @@ class Liveness {
       const Expr* expr = pending.back();
       pending.pop_back();
       if (expr == nullptr || !seen.insert(expr).second) continue;
-      if (const Name* name = local(*expr)) needs_[slot(*name)] = Need::Elements;
+      if (const Name* name = local(*expr)) future_.needs[slot(*name)] = Need::Elements;
       if (const Name* name = measured(*expr)) {
-        needs_[slot(*name)] = std::max(needs_[slot(*name)], Need::Layout);
+        future_.needs[slot(*name)] = std::max(future_.needs[slot(*name)], Need::Layout);
         continue;
       }
       std::visit(
@@ -137,22 +209,74 @@ class Liveness {
     }
   }
 
-  void note_write(const Stmt& statement, const Name& name, bool is_to_whole) {
-    if (slot(name) < function_.parameters.size()) changed_parameter_ = &name;
-    const bool is_read = needs_[slot(name)] >= (is_to_whole ? Need::Layout : Need::Elements);
-    if (is_reporting_ && !is_read) unread_.push_back({&statement, &name, is_to_whole});
+  void note_write(const Stmt& statement, const Name& name, Need read_by, bool needs_tensor,
+                  bool reaches_items) {
+    future_.writes[name.slot].insert(&name);
+    const auto [place, is_new] = writes_.try_emplace(&name);
+    Write& write = place->second;
+    if (is_new) {
+      order_.push_back(&name);
+      write.report = {&statement, &name, needs_tensor};
+      write.reaches_items = reaches_items;
+    }
+    write.is_read = future_.needs[slot(name)] >= read_by;
+    write.needs = write.is_read ? Needs{} : future_.needs;
   }
 
-  void assign(const Stmt& statement, const Expr& target) {
+  void note_assignment(const Stmt& statement, const Expr& target, bool augments) {
+    const auto* part = target.as<syntax::Subscript>();
+    note_write(statement, *local(whole_of(target)), part != nullptr ? Need::Elements : Need::Layout,
+               part == nullptr, part != nullptr && (augments || local(*part->object) == nullptr));
+  }
+
+  void share(const Name& written, LostWrite::Origin origin = LostWrite::Origin::Other) {
+    Write& write = writes_.at(&written);
+    write.is_shared = true;
+    write.report.origin = std::max(write.report.origin, origin);
+  }
+
+  /// From here on, the variable would show the writes to its sources.
+  void note_view(const Name& view, std::span<const Source> sources) {
+    for (const Source& source : sources) {
+      const Name* name = local(*source.variable);
+      if (name == nullptr) continue;
+      for (const Name* written : future_.writes[name->slot]) writes_.at(written).views.insert(slot(view));
+    }
+  }
+
+  void bind(const Stmt& statement, const Name& name, std::span<const Source> sources) {
+    future_.needs[slot(name)] = Need::Nothing;
+    for (const Name* written : future_.writes[name.slot]) {
+      const auto is_changed = [&](const Source& each) {
+        return !each.is_item || writes_.at(written).reaches_items;
+      };
+      if (std::ranges::any_of(sources, is_changed)) share(*written);
+      if (statement.as<syntax::Loop>() != nullptr) share(*written, LostWrite::Origin::Loop);
+    }
+    const auto is_itself = [&](const Source& each) {
+      const Name* source = local(*each.variable);
+      return source != nullptr && source->slot == name.slot && !each.is_item;
+    };
+    if (std::ranges::none_of(sources, is_itself)) future_.writes.erase(name.slot);
+    note_view(name, sources);
+  }
+
+  /// The value is null where it is no expression. If it is unpacked, the target gets some item of it.
+  void assign(const Stmt& statement, const Expr& target, const Expr* value = nullptr,
+              bool is_unpacked = false) {
     if (const auto* sequence = target.as<syntax::Sequence>()) {
-      for (const Expr* item : std::views::reverse(sequence->items)) assign(statement, *item);
+      const auto* values = value != nullptr && !is_unpacked ? value->as<syntax::Sequence>() : nullptr;
+      const bool are_paired = values != nullptr && values->items.size() == sequence->items.size();
+      for (size_t i = sequence->items.size(); i-- > 0;)
+        assign(statement, *sequence->items[i], are_paired ? values->items[i] : value, !are_paired);
     } else if (const auto* starred = target.as<syntax::Starred>()) {
-      assign(statement, *starred->value);
+      assign(statement, *starred->value, value, is_unpacked);
     } else if (const Name* name = local(target)) {
-      needs_[slot(*name)] = Need::Nothing;
-      if (statement.as<syntax::Loop>() != nullptr) loop_variables_.insert(name->slot);
+      std::vector<Source> sources = sources_of(value);
+      for (Source& source : sources) source.is_item &= !is_unpacked;
+      bind(statement, *name, sources);
     } else if (const Name* whole = local(whole_of(target))) {
-      note_write(statement, *whole, false);
+      note_assignment(statement, target, false);
       read_for(*whole, &target);
     } else {
       read(&target);
@@ -161,9 +285,9 @@ class Liveness {
 
   /// For a write to the variable.
   void read_for(const Name& name, const Expr* expr) {
-    const Need before = needs_[slot(name)];
+    const Need before = future_.needs[slot(name)];
     read(expr);
-    needs_[slot(name)] = before;
+    future_.needs[slot(name)] = before;
   }
 
   void visit(const Stmt& statement, const syntax::Assign& node) {
@@ -171,11 +295,17 @@ class Liveness {
     const Expr& first = *node.targets[0];
     const Name* whole = node.targets.size() == 1 ? local(whole_of(first)) : nullptr;
     if (whole != nullptr && (is_augmented(node) || local(first) == nullptr)) {
-      note_write(statement, *whole, local(first) != nullptr);
+      note_assignment(statement, first, is_augmented(node));
       read_for(*whole, &first);
       read_for(*whole, node.value);
     } else {
-      for (const Expr* target : std::views::reverse(node.targets)) assign(statement, *target);
+      // In `a = b = value`, each is a view of the other.
+      for (const Expr* target : node.targets) {
+        for (const Expr* other : node.targets) {
+          if (other != target && local(*target) != nullptr) note_view(*local(*target), sources_of(other));
+        }
+      }
+      for (const Expr* target : std::views::reverse(node.targets)) assign(statement, *target, node.value);
       read(node.value);
     }
     read(node.annotation);
@@ -185,12 +315,13 @@ class Liveness {
     const Expr* list = appended_list(*node.value);
     if (list == nullptr) return read(node.value);
     const Name& name = *local(*list);
-    if (is_reporting_ && needs_[slot(name)] == Need::Nothing) unread_.push_back({&statement, &name, false});
+    note_write(statement, name, Need::Layout, false, false);
+    note_view(name, sources_of(node.value->as<syntax::Call>()->arguments[0].value));
     read_for(name, node.value);
   }
 
   void visit(const Stmt& /*statement*/, const syntax::Return& node) {
-    needs_ = nothing_;
+    future_ = nothing_;
     read(node.value);
   }
 
@@ -200,7 +331,7 @@ class Liveness {
   }
 
   void visit(const Stmt& /*statement*/, syntax::Jump jump) {
-    needs_ = *(jump == syntax::Jump::Break ? exits_.on_break : exits_.on_continue);
+    future_ = *(jump == syntax::Jump::Break ? exits_.on_break : exits_.on_continue);
   }
 
   void visit(const Stmt& statement, const syntax::Define& node) {
@@ -210,39 +341,49 @@ class Liveness {
   }
 
   void visit(const Stmt& /*statement*/, const syntax::If& node) {
-    Needs other = needs_;
+    Future other = future_;
     visit(node.then_block);
-    std::swap(needs_, other);
+    std::swap(future_, other);
     visit(node.else_block);
-    merge(needs_, other);
+    merge(future_, other);
     read(node.condition);
   }
 
-  /// A pattern is taken to read the names that it binds, which can only hide a lost write.
+  /// It is taken to read the names that it binds, which can only hide a lost write.
+  void bind_pattern(const Expr& pattern) {
+    const Needs after = std::exchange(future_.needs, nothing_.needs);
+    read(&pattern);
+    for (const auto& [variable, writes] : future_.writes) {
+      if (future_.needs[static_cast<size_t>(variable)] == Need::Nothing) continue;
+      for (const Name* written : writes) share(*written);
+    }
+    merge(future_, {after});
+  }
+
   void visit(const Stmt& /*statement*/, const syntax::Match& node) {
-    const Needs after = needs_;
+    const Future after = future_;
     for (const syntax::Case& each : node.cases) {
-      const Needs others = std::exchange(needs_, after);
+      const Future others = std::exchange(future_, after);
       visit(each.body);
       read(each.guard);
-      read(each.pattern);
-      merge(needs_, others);
+      bind_pattern(*each.pattern);
+      merge(future_, others);
     }
     read(node.subject);
   }
 
   /// One turn shows all that the loop's head needs. Only then can its writes be judged, in a second.
   void visit(const Stmt& statement, const syntax::Loop& node) {
-    const Needs after = needs_;
+    const Future after = future_;
     if (node.target == nullptr) read(node.source);
-    Needs head = needs_;
+    Future head = future_;
     const Override in_loop(exits_, {&after, &head});
     const auto turn = [&](bool reports) {
       const Override reporting(is_reporting_, reports);
       visit(node.body);
       if (node.target != nullptr) assign(statement, *node.target);
-      merge(head, needs_);
-      needs_ = head;
+      merge(head, future_);
+      future_ = head;
     };
     turn(false);
     if (is_reporting_) turn(true);
@@ -258,15 +399,13 @@ class Liveness {
       std::visit([&](const auto& node) { visit(*statement, node); }, statement->node);
   }
 
-  const syntax::Function& function_;
-  const Needs nothing_;
-  Needs needs_;  // Just after the statement that is visited next.
+  const Future nothing_;
+  Future future_;  // Just after the statement that is visited next.
   Needs captured_;
   Exits exits_{};
   bool is_reporting_ = true;
-  const Name* changed_parameter_ = nullptr;
-  std::vector<LostWrite> unread_;
-  std::unordered_set<int> loop_variables_;
+  std::unordered_map<const Name*, Write> writes_;
+  std::vector<const Name*> order_;
   std::vector<const syntax::Function*> inner_functions_;
 };
 
@@ -293,12 +432,12 @@ Diagnostic LostWrite::fault(const syntax::Tree& tree) const {
                             name)};
 }
 
-const Name* changed_parameter(const syntax::Function& function) {
-  return Liveness(function).changed_parameter();
+std::vector<LostWrite> writes_to_parameters(const syntax::Function& function) {
+  return Liveness(function).writes_to_parameters();
 }
 
 std::vector<LostWrite> find_lost_writes(const syntax::Function& function) {
-  return Liveness(function).find();
+  return Liveness(function).lost_writes();
 }
 
 }  // namespace nybble::check

@@ -1,5 +1,6 @@
 // Everything is a value, so `x[i] = v` changes only the variable `x`. In NumPy it also changes every view of
-// `x` and the caller's array, so a write that nothing reads afterwards was meant for one of those.
+// `x` and the caller's array, so a write that nothing reads afterwards was meant for one of those, if
+// there are any.
 #pragma once
 
 #include <vector>
@@ -24,8 +25,8 @@ struct LostWrite {
 /// Of the function, and of those inside it. Every path counts, whatever its conditions.
 std::vector<LostWrite> find_lost_writes(const syntax::Function& function);
 
-/// A parameter that the function writes to a part of, or augments. Null if there is none.
-const syntax::Name* changed_parameter(const syntax::Function& function);
+/// The writes, read or not, that in NumPy would change the caller's value.
+std::vector<LostWrite> writes_to_parameters(const syntax::Function& function);
 
 /// The list in `list.append(item)`, which rebinds it as `x[i] = v` does. Null for any other expression.
 const syntax::Expr* appended_list(const syntax::Expr& expr);

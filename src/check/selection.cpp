@@ -6,6 +6,7 @@
 #include "check/evaluator.h"
 #include "check/indexing.h"
 #include "check/promote.h"
+#include "types/overloaded.h"
 
 namespace nybble::check {
 namespace {
@@ -31,11 +32,52 @@ bool is_elementwise(const Value& callee) {
 
 bool is_elementwise(Operator op) { return op <= Operator::GreaterEqual && op != Operator::MatMul; }
 
+/// Whether they differ only in spaces, parentheses and the spelling of numbers. Either may be null.
+bool are_alike(const syntax::Tree& tree, const Expr* first, const Expr* second) {
+  if (first == nullptr || second == nullptr) return first == second;
+  const auto alike = [&](const Expr* a, const Expr* b) { return are_alike(tree, a, b); };
+  const auto arguments_alike = [&](const syntax::Argument& a, const syntax::Argument& b) {
+    return a.keyword == b.keyword && alike(a.value, b.value);
+  };
+  const Overloaded compare{
+      [](const syntax::Name& a, const syntax::Name& b) { return a.text == b.text; },
+      [](const syntax::IntegerLiteral& a, const syntax::IntegerLiteral& b) { return a.value == b.value; },
+      [](const syntax::FloatLiteral& a, const syntax::FloatLiteral& b) {
+        return a.value == b.value && a.is_imaginary == b.is_imaginary;
+      },
+      [&](const syntax::Sequence& a, const syntax::Sequence& b) {
+        return a.is_list == b.is_list && std::ranges::equal(a.items, b.items, alike);
+      },
+      [&](const syntax::Unary& a, const syntax::Unary& b) {
+        return a.op == b.op && alike(a.operand, b.operand);
+      },
+      [&](const syntax::Binary& a, const syntax::Binary& b) {
+        return a.op == b.op && alike(a.left, b.left) && alike(a.right, b.right);
+      },
+      [&](const syntax::Call& a, const syntax::Call& b) {
+        return alike(a.callee, b.callee) && std::ranges::equal(a.arguments, b.arguments, arguments_alike);
+      },
+      [&](const syntax::Attribute& a, const syntax::Attribute& b) {
+        return a.name == b.name && alike(a.object, b.object);
+      },
+      [&](const syntax::Subscript& a, const syntax::Subscript& b) {
+        return alike(a.object, b.object) && alike(a.index, b.index);
+      },
+      [&](const syntax::Slice& a, const syntax::Slice& b) {
+        return alike(a.start, b.start) && alike(a.stop, b.stop) && alike(a.step, b.step);
+      },
+      [&](const auto&, const auto&) { return tree.text(first->range) == tree.text(second->range); }};
+  return std::visit(
+      [&]<class Node>(const Node& node) {
+        return second->as<Node>() != nullptr && compare(node, *second->as<Node>());
+      },
+      first->node);
+}
+
 /// Whether, through operators and calls, it has a subscript that is written as `index` is.
 bool selects(const syntax::Tree& tree, const Expr& expr, const Expr& index) {
   const auto has = [&](const Expr* part) { return selects(tree, *part, index); };
-  if (const auto* part = expr.as<syntax::Subscript>())
-    return tree.text(part->index->range) == tree.text(index.range);
+  if (const auto* part = expr.as<syntax::Subscript>()) return are_alike(tree, part->index, &index);
   if (const auto* node = expr.as<syntax::Unary>()) return node->op != Operator::Not && has(node->operand);
   if (const auto* node = expr.as<syntax::Binary>())
     return is_elementwise(node->op) && (has(node->left) || has(node->right));
@@ -69,7 +111,7 @@ bool Evaluator::assign_selected(const syntax::Assign& node) {
   }
   const Value value = evaluate_selected(*node.value, {*target->index, *part, context.shape(*tensor).size()});
   point_at(node.targets[0]->range);
-  assign(*target->object, update_masked(context, *tensor, *part, value));
+  assign(*target->object, update_masked(context, *tensor, *part, value), true);
   return true;
 }
 

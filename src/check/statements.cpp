@@ -24,6 +24,21 @@ bool has_axes(const Context& context, const Value& value) {
   return value.is<Tensor>() && !context.shape(*value.as<Tensor>()).empty();
 }
 
+/// Null if the parameter has its default, or a `*` hides which argument it gets.
+const syntax::Expr* argument_for(const syntax::Call& call, const syntax::Function& function,
+                                 const syntax::Name& parameter) {
+  const auto named = std::ranges::find(call.arguments, parameter.text, &syntax::Argument::keyword);
+  if (named != call.arguments.end()) return named->value;
+  const auto position = static_cast<size_t>(parameter.slot);
+  const auto is_plain = [](const syntax::Argument& argument) {
+    return argument.keyword.empty() && argument.value->as<syntax::Starred>() == nullptr;
+  };
+  const bool is_by_position = function.parameters[position].kind <= syntax::Parameter::Kind::PositionalOnly &&
+                              position < call.arguments.size() &&
+                              std::ranges::all_of(call.arguments.first(position + 1), is_plain);
+  return is_by_position ? call.arguments[position].value : nullptr;
+}
+
 Value poison() { return Unbound{std::make_shared<const Conflict>(Conflict{.is_poison = true})}; }
 
 void poison_target(Frame& frame, const syntax::Expr& target) {
@@ -154,13 +169,20 @@ void Evaluator::execute_for_effect(const syntax::Expr& expr) {
   const Value callee = evaluate(*call->callee);
   const Closure* closure = closure_in(callee);
   if (closure == nullptr || closure->scope->is_library) return;
-  const syntax::Name* changed = changed_parameter(*closure->function);
-  if (changed == nullptr) return;
-  point_at(expr.range);
-  context.fail(ErrorCode::LostWrite,
-               fmt::format("`{}` changes only `{}`, its own variable, and its result is dropped",
-                           closure->function->name, changed->text),
-               fmt::format("keep the result, as in `x = {}(x)`", closure->function->name));
+  for (const LostWrite& write : writes_to_parameters(*closure->function)) {
+    if (write.needs_tensor) {
+      const syntax::Expr* argument = argument_for(*call, *closure->function, *write.variable);
+      const Builder::Checkpoint checkpoint = context.builder.checkpoint();
+      const bool is_tensor = argument != nullptr && has_axes(context, evaluate(*argument));
+      context.builder.roll_back(checkpoint);
+      if (!is_tensor) continue;
+    }
+    point_at(expr.range);
+    context.fail(ErrorCode::LostWrite,
+                 fmt::format("`{}` changes only `{}`, its own variable, and its result is dropped",
+                             closure->function->name, write.variable->text),
+                 fmt::format("keep the result, as in `x = {}(x)`", closure->function->name));
+  }
 }
 
 void Evaluator::exit_by(Frame::Exit exit) {
@@ -179,16 +201,21 @@ Value Evaluator::as_tuple_like(const syntax::Sequence& targets, const Value& val
   return refreshed(context, value);
 }
 
-Value Evaluator::with_part(const Tensor& whole, const Value& index, const Value& value) {
+Value Evaluator::with_part(const Tensor& whole, const Value& index, const Value& value, bool is_inner) {
   if (const std::optional<MaskedPart> part = masked_part(context, whole, index))
     return update_masked(context, whole, *part, spread(context, *part, value));
-  if (const std::optional<Scatter> writes = scatter(context, whole, index, value))
-    return call_library("_assign_in_turn",
-                        {whole, writes->index, writes->varies, writes->count, writes->values});
-  return update(context, whole, index, value);
+  const std::optional<Scatter> writes = scatter(context, whole, index, value);
+  if (!writes) return update(context, whole, index, value);
+  if (is_inner) {
+    context.fail(ErrorCode::Unsupported,
+                 "only the last subscript of a target may have a tensor or a list of indices",
+                 "in NumPy this writes to a copy; use one subscript, as in `x[i, 0] = v` or `x[i[2]] = v`");
+  }
+  return call_library("_assign_in_turn",
+                      {whole, writes->index, writes->varies, writes->count, writes->values});
 }
 
-void Evaluator::assign(const syntax::Expr& target, Value value) {
+void Evaluator::assign(const syntax::Expr& target, Value value, bool is_inner) {
   if (const auto* name = target.as<syntax::Name>()) {
     const bool is_global = name->slot == syntax::Name::global;
     (is_global ? globals_[{frame_->global_statement, name->text}]
@@ -205,14 +232,14 @@ void Evaluator::assign(const syntax::Expr& target, Value value) {
     const Value index = evaluate_index(whole, *part->index);
     point_at(target.range);
     if (const auto* tensor = whole.as<Tensor>())
-      return assign(*part->object, with_part(*tensor, index, value));
+      return assign(*part->object, with_part(*tensor, index, value, is_inner), true);
     if (!whole.is<TuplePtr>() || index.is<Stride>())
       context.expected("a tensor, or one item of a list", whole);
     element(whole, index);  // Checks the index.
     std::vector<Value> items = whole.as_tuple()->items;
     count_copies(items.size());
     items[context.axis(index, items.size())] = std::move(value);
-    return assign(*part->object, tuple_of(std::move(items), whole.as_tuple()->record));
+    return assign(*part->object, tuple_of(std::move(items), whole.as_tuple()->record), true);
   }
 
   point_at(target.range);

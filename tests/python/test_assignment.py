@@ -75,6 +75,11 @@ def source_and_arguments(statement):
         "t[i, :, i] = x",
         "t[0, :, i] = x",
         "t[:, 0, i] = x",
+        "t[1][i] = x",
+        "t[i[0]][1:][:, i] = 7",
+        "x[x > 0] = x[x>0] * 2",
+        "x[(x > 0.5) & ~m] = y[ ((x>.5)&(~m)) ]",
+        "x[1:, abs(v) > v.min(axis=0)] = y[1 :,abs( v )>v.min(axis = 0)]",
     ],
 )
 def test_assignments_agree_with_numpy(statement):
@@ -103,6 +108,15 @@ def test_assignments_agree_with_numpy(statement):
         ("x = x[[0, 2]]", "write `[[0, 2], ...]`"),
         ("x[i + 1] = 0", "an index is out of range"),
         ("x[r[1:]] = 0", "size"),
+        ("x[i][2] = 7", "only the last subscript"),
+        ("x[i][:, 0] += 7", "only the last subscript"),
+        ("x[[0, 2], ...][0] = 7", "only the last subscript"),
+        ("t[0][:, i][1][2] = 7", "only the last subscript"),
+        ("x[i][m] = y[m]", "only the last subscript"),
+        ("x[r][0] = 7", "selecting by a mask"),
+        ("x[x > 0] = x[x > 1]", "selecting by a mask"),
+        ("x[x > 0] = x[x >= 0]", "selecting by a mask"),
+        ("x[x > 0] = x[y > 0]", "selecting by a mask"),
     ],
 )
 def test_what_would_differ_from_numpy_is_refused(statement, words):
@@ -132,6 +146,18 @@ LOST = [
     ("def clear(v):\n    v[0] = 0\nclear(x)\nreturn x", "v", "return `v`"),
     ("def clear(v):\n    v[0] = 0\n    return v\nclear(x)\nreturn x", "v", "as in `x = clear(x)`"),
     ("def push(items):\n    items.append(x)\nrows = [x]\npush(rows)\nreturn rows", "items", "return `items`"),
+    ("y = ny.swapaxes(x, 0, 1)[0]\ny += 1\nreturn x", "y", ""),
+    ("low, high = ny.split(x, 2)\nhigh *= 2\nreturn x", "high", ""),
+    ("a, b = x * 2, x[0]\na[0] = 1\nb[0] = 1\nreturn x", "b", ""),
+    ("y = x.copy()\nif n > 0:\n    y = x\ny[0] = 1\nreturn x", "y", ""),
+    ("y = x.copy()\nfor i in range(n):\n    y[0] = 1\n    y = x\nreturn x", "y", ""),
+    ("y = x * 2\nflat = y.ravel()\ny[0] = 1\nreturn flat", "y", ""),
+    ("y = z = x * 2\ny[0] = 1\nreturn z", "y", ""),
+    ("y = x * 2\nrows = []\nrows.append(y)\ny += 1\nreturn rows", "y", ""),
+    ("rows = [x, x]\nrows[0][1] = 1\nreturn x", "rows", ""),
+    ("match (x, n):\n    case (y, _):\n        y[0] = 1\nreturn x", "y", ""),
+    ("def bump(k, v):\n    k += 1\n    v += k\n    return v\nbump(n, x)\nreturn x", "v", "is dropped"),
+    ("def bump(v):\n    v = v.ravel()\n    v += 1\n    return v\nbump(v=x)\nreturn x", "v", "is dropped"),
 ]
 
 
@@ -166,6 +192,24 @@ def test_a_write_that_nothing_reads_is_refused(body, name, words):
     ],
 )
 def test_a_write_that_something_may_read_stands(body):
+    agree(function(body), (whole(4, 4), 2))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "bits = x.astype(ny.int32)\na = bits & 1\nbits >>= 1\nb = bits & 1\nbits >>= 1\nreturn a + b",
+        "c = ny.zeros_like(x[0])\nfor row in x:\n    c += row * row\nreturn x",
+        "y = x.copy()\ny[0] = 1\nif n > 0:\n    y[1] = 2\n    return x\nreturn y",
+        "seen = [n]\nfor i in range(2):\n    seen.append(i)\nreturn x",
+        "y = x\nx = x.copy()\nx[0] = 1\nreturn y",
+        "y = (x * 2).reshape(x.shape)[0]\ny[0] = 1\nreturn x",
+        "y = x * 2\nfirst = y[0]\ntotal = first.sum()\ny += 1\nreturn total",
+        "def check(a, k):\n    k += 1\n    assert len(a) >= k\n    return a\ncheck(x, n)\nreturn x",
+        "def test(a):\n    a = a.copy()\n    a[0] = 0\n    assert a.any()\n    return a\ntest(x)\nreturn x",
+    ],
+)
+def test_a_write_that_numpy_shows_nowhere_else_stands(body):
     agree(function(body), (whole(4, 4), 2))
 
 
