@@ -17,8 +17,6 @@ namespace nybble::emit {
 namespace {
 
 constexpr int64_t strip_columns = 2048;
-/// Half as many are read at once while as many more are on their way.
-constexpr int64_t rows_at_once = 8;
 constexpr int64_t band_elements = 8192;
 /// With a stagger, since levels a power of two apart would share cache sets.
 constexpr int64_t level_columns = strip_columns + 192;
@@ -50,8 +48,7 @@ struct Leaf {
 struct Turn {
   Rows rows;
   Value count;
-  Value prefetches;  // Whether to ask for the later rows.
-  Rows later;
+  Rows later;     // To ask for meanwhile.
   Value resumes;  // Whether the leaf has a total so far, at `from`.
   Value from;
   Levels levels;
@@ -118,24 +115,31 @@ class ColumnReduction {
   Value comes_from_afar() const { return task_.size(task_.kernel.tiling.value().traffic) > near_traffic; }
   Value band_rows() const { return builder_.index(band_elements) / max(task_.size(width_), 1); }
 
+  /// More rows pass through the stack less often, but fewer come faster from afar, the more so if they are
+  /// long.
+  Value rows_at_once() const {
+    if (stage_.lanes.has_narrow_rows) return band_rows();
+    constexpr int64_t long_row = 512;
+    const Value streams_best = task_.leaves_cache() & (task_.size(width_) >= long_row);
+    const Value from_afar = select(streams_best, builder_.index(all_.size() == 1 ? 2 : 4), 4);
+    return select(comes_from_afar(), from_afar, 8);
+  }
+
   void reduce_strip() {
     const Value length = task_.size(swept_.extent);
     const Value one = builder_.index(1);
-    const Value far = comes_from_afar();
+
     if (std::ranges::none_of(all_, &Accumulator::is_ordered)) {
-      reduce_leaves(one, far, [&](Value leaf) { return Leaf{{leaf * length, one}, length}; });
+      reduce_leaves(one, [&](Value leaf) { return Leaf{{leaf * length, one}, length}; });
     } else if (all_[0].store.kind == plan::Store::Kind::Pairwise) {
-      reduce_leaves(length, far, [&](Value leaf) { return Leaf{{leaf, one}, min(length, 1)}; });
+      reduce_leaves(length, [&](Value leaf) { return Leaf{{leaf, one}, min(length, 1)}; });
     } else if (stage_.lanes.has_narrow_rows) {
       for_each_leaf(builder_, ceil_div(length, reduction_chunk), [&](Value chunk, Value top, Value bottom) {
         reduce_bands(length, chunk, {top, bottom});
       });
     } else {
-      // Several long rows that lie far apart come from main memory fastest if the processor is left to follow
-      // them.
-      const Value is_followed = task_.leaves_cache() & (length >= reduction_lanes * rows_at_once / 2);
       const Value bits = bits_of_lanes(length);
-      reduce_leaves(ceil_div(length, reduction_chunk) << bits, far & ~is_followed,
+      reduce_leaves(ceil_div(length, reduction_chunk) << bits,
                     [&](Value leaf) { return in_folding_order(length, bits, leaf); });
     }
     across_strip([&](const Vector& vector) {
@@ -152,12 +156,10 @@ class ColumnReduction {
     return before_loops(task_, stage_, {swept_.variable.id(), across_.variable.id()});
   }
 
-  void reduce_leaves(Value count, Value prefetches, const std::function<Leaf(Value)>& leaf_of) {
+  void reduce_leaves(Value count, const std::function<Leaf(Value)>& leaf_of) {
     const Body strip = before_turns();
     const Value length = task_.size(swept_.extent);
-    const Value at_once = stage_.lanes.has_narrow_rows
-                              ? band_rows()
-                              : select(prefetches, length.like(rows_at_once / 2), rows_at_once);
+    const Value at_once = rows_at_once();
     // After a strip this small, the next is asked for as it lies in memory.
     const Value is_small = length <= min(band_rows(), reduction_lanes);
     for_each_leaf(builder_, count, [&](Value number, Value top, Value bottom) {
@@ -172,7 +174,7 @@ class ColumnReduction {
             const Value lowest = select(is_last, bottom, top);
             take(strip, {.rows = {leaf.rows[done], leaf.rows.step},
                          .count = min(leaf.count - done, at_once),
-                         .prefetches = prefetches,
+
                          .later = {select(is_last, next_leaf, leaf.rows[done + at_once]), leaf.rows.step},
                          .resumes = done > 0,
                          .from = top * level_columns,
@@ -202,7 +204,7 @@ class ColumnReduction {
         unasked.set(later + count);
         take(strip, {.rows = {leaf.rows[done], leaf.rows.step},
                      .count = count,
-                     .prefetches = comes_from_afar(),
+
                      .later = {later, later.like(1)},
                      .resumes = band > 0,
                      .from = place_of(lane),
@@ -248,7 +250,7 @@ class ColumnReduction {
       });
       builder_.loop(builder_.index(0), turn.count, 1, [&](Value row) {
         if (!stage_.row_prefetches.empty()) {
-          builder_.branch(turn.prefetches, [&] {
+          builder_.branch(comes_from_afar(), [&] {
             task_.bind(swept_.variable, turn.later[row]);
             prefetch(task_, vector, stage_.row_prefetches);
           });
