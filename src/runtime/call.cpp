@@ -26,7 +26,7 @@ class Frame : public Context {
                    int64_t scratch) {
                   return watch_of(self).parallel_for(task, closure, count, work, scratch);
                 },
-            .threads = own_thread_count(),
+            .threads = likely_thread_count(),
             // Most of a little more than the cache holds still stays in it.
             .cache_bytes = last_level_cache_bytes() / 4 * 5,
             .poll = [](Context*) { return should_stop() ? interrupted : 0; },

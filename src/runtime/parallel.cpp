@@ -16,6 +16,7 @@ namespace {
 constexpr int64_t min_work_per_thread = int64_t{256} << 10;
 
 std::atomic<int> chosen_count = 0;
+std::atomic<int> last_torch_count = 0;
 constinit thread_local HostPool host;
 
 /// 0 if none was.
@@ -32,7 +33,10 @@ int requested_count() {
 const TorchPool* torch_pool() { return requested_count() == 0 ? TorchPool::find() : nullptr; }
 
 int count_of(const TorchPool* torch) {
-  return torch ? std::min(torch->threads(), max_threads) : own_thread_count();
+  if (!torch) return own_thread_count();
+  const int count = std::min(torch->threads(), max_threads);
+  if (last_torch_count.load(std::memory_order_relaxed) != count) last_torch_count = count;
+  return count;
 }
 
 }  // namespace
@@ -47,14 +51,19 @@ int own_thread_count() {
 
 int thread_count() { return count_of(torch_pool()); }
 
+int likely_thread_count() {
+  const int torch = last_torch_count.load(std::memory_order_relaxed);
+  return torch != 0 && requested_count() == 0 ? torch : own_thread_count();
+}
+
 void set_thread_count(int count) { chosen_count = std::clamp(count, 0, max_threads); }
 
 Status parallel_for(Task task, const void* closure, int64_t count, int64_t work, int64_t scratch_bytes) {
   if (count <= 0) return 0;
   if (work < 0) work = INT64_MAX;  // The estimate overflowed.
-  int64_t useful = std::min(count, work / min_work_per_thread);
+  const int64_t useful = work / min_work_per_thread;
   const TorchPool* torch = useful > 1 ? torch_pool() : nullptr;
-  int threads = useful > 1 ? static_cast<int>(std::min<int64_t>(useful, count_of(torch))) : 1;
+  int threads = useful > 1 ? static_cast<int>(std::min<int64_t>({useful, count, count_of(torch)})) : 1;
 
   if (threads <= 1) {
     void* scratch = thread_scratch(scratch_bytes);

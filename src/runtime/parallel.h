@@ -25,6 +25,8 @@ Status parallel_for(Task task, const void* closure, int64_t count, int64_t work,
 
 /// The count that was set, or else `NYBBLE_THREADS`, or else the processors available.
 int own_thread_count();
+/// For sizing tiles: `thread_count`, with PyTorch's as a large job last found it, which costs nothing to ask.
+int likely_thread_count();
 /// PyTorch's count where its pool is used, which is when no count was asked for.
 int thread_count();
 /// 0 restores the default.
